@@ -1,0 +1,34 @@
+# Needs only Python 3.11+ and make. uv is installed into .uv, and the project into .venv.
+PYTHON ?= python3
+UV := .uv/bin/uv
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: install demo test lint lock
+
+install: $(READY)
+
+demo: $(READY)
+	$(BIN)/ecoclaw demo
+
+test: $(READY)
+	$(BIN)/pytest
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+lock: $(UV)
+	$(UV) pip compile --quiet --universal --generate-hashes --no-header --no-annotate \
+		--python-version 3.11 --group dev pyproject.toml --output-file requirements.lock
+
+$(UV):
+	$(PYTHON) -m venv .uv
+	.uv/bin/pip install --quiet --disable-pip-version-check 'uv>=0.9,<1'
+
+$(READY): requirements.lock pyproject.toml | $(UV)
+	$(UV) venv --quiet --allow-existing --python $(PYTHON) .venv
+	$(UV) pip install --quiet --python .venv --require-hashes --requirements requirements.lock
+	$(UV) pip install --quiet --python .venv --no-deps --editable .
+	touch $@

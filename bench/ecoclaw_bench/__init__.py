@@ -1,0 +1,1 @@
+"""The bench: replay, live suites, comparison arms and reports."""
