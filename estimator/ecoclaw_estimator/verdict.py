@@ -24,6 +24,11 @@ class Turn(Struct, frozen=True):
     request: str
     steps: tuple[Step, ...] = ()
 
+    @property
+    def reply(self) -> str:
+        """The last thing that the model said."""
+        return next((step.said for step in reversed(self.steps) if step.said), "")
+
 
 class State(StrEnum):
     ACTIVE = "active"

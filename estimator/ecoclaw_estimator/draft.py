@@ -1,0 +1,51 @@
+"""A verdict under revision: the bookkeeping that every estimator shares."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from ecoclaw_estimator.verdict import Instruction, State, Task, Verdict
+
+
+class Draft:
+    """The settled part of an earlier verdict, to which the turns from `turns` on are added."""
+
+    def __init__(self, earlier: Verdict, available: int) -> None:
+        if earlier.turns > available:
+            earlier = Verdict()  # it describes some longer history, not this one
+        self.turns = earlier.turns if earlier.settled else max(earlier.turns - 1, 0)
+        self.tasks = [
+            task
+            if task.turns[-1] < self.turns
+            else replace(task, turns=task.turns[:-1])  # the unsettled turn is judged afresh
+            for task in earlier.tasks
+            if task.turns[0] < self.turns
+        ]
+        self.instructions = [kept for kept in earlier.instructions if kept.turn < self.turns]
+
+    @property
+    def current(self) -> int:
+        """The position in `tasks` of the task that holds the latest turn."""
+        return max(range(len(self.tasks)), key=lambda task: self.tasks[task].turns[-1])
+
+    def place(self, task: int, evidence: str) -> None:
+        """Put the next turn in a task, which becomes active. `len(tasks)` starts a new one."""
+        before = self.tasks[task].turns if task < len(self.tasks) else ()
+        self.tasks[task : task + 1] = [Task((*before, self.turns), State.ACTIVE, evidence)]
+        self.turns += 1
+
+    def mark(self, task: int, state: State, evidence: str) -> None:
+        self.tasks[task] = Task(self.tasks[task].turns, state, evidence)
+
+    def pin(self, turn: int, sentences: Iterable[str]) -> None:
+        """Add standing instructions, except those that have been given already."""
+        for sentence in sentences:
+            if all(_gist(sentence) != _gist(kept.text) for kept in self.instructions):
+                self.instructions.append(Instruction(turn, sentence))
+
+    def verdict(self, *, settled: bool = True) -> Verdict:
+        return Verdict(self.turns, tuple(self.tasks), tuple(self.instructions), settled)
+
+
+def _gist(sentence: str) -> str:
+    return " ".join(sentence.casefold().split()).rstrip(".!。！")  # noqa: RUF001
