@@ -1,0 +1,99 @@
+"""The order of the reducers, and the rule for when their work is worth a marker."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from ecoclaw_policies import tokens
+from ecoclaw_policies.reducers import blobs, envelope, html, json, logs, persist, search, terminal
+from ecoclaw_policies.reducers.draft import Draft, Edit, Span
+
+SHORTEST = 500  # characters: below this, no reducer can earn its marker
+LEAST_TOKENS = 40  # saved, net of markers
+LEAST_SHARE = 0.08
+LEAST_CHARACTERS = 64  # removed by one reformatter
+DEEPEST = 3  # envelopes inside envelopes
+
+# Each entry: the name in the accounts, the words in the marker, the reducer.
+REFORMATTERS: list[tuple[str, str, Callable[[str], Iterable[Edit]]]] = [
+    ("terminal", "colours and redraws removed", terminal.clean),
+    ("json", "JSON minified", json.minify),
+    ("html", "HTML as text", html.to_text),
+]
+OMITTERS: list[tuple[str, str, Callable[[str], Iterable[Span]]]] = [
+    ("binary", "binary data cut", blobs.binary),
+    ("base64", "base64 cut", blobs.base64),
+    ("tests", "passing tests cut", logs.passing_tests),
+    ("repeats", "similar lines cut", logs.repeats),
+    ("search", "first hits per file", search.surplus_hits),
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Reduced:
+    text: str
+    reason: str  # the reducers that applied, as in "terminal+persistence"
+
+
+def reduce(
+    text: str, *, handle: str, exact: bool, by_content: bool, limit: int | None
+) -> Reduced | None:
+    """A shorter way to show a result, or None to show it as it is.
+
+    An `exact` result is never reformatted or thinned. Any result is cut to fit `limit` tokens.
+    """
+    draft = Draft(text)
+    done: dict[str, str] = {}
+    if by_content and not exact and len(text) >= SHORTEST:
+        _reformat(draft, done)
+        for name, words, find in OMITTERS:
+            if spans := list(find(draft.text)):
+                draft.omit(spans)
+                done[name] = words
+    if done:
+        reduced = _marked(draft, done, handle)
+        if not _exceeds(reduced.text, limit):
+            return reduced if _exceeds(text, limit) or _pays(text, reduced.text) else None
+    if limit is None or not _exceeds(text, limit):
+        return None
+    done["persistence"] = "cut to fit"
+    draft.omit(persist.surplus(draft, limit - tokens.count(_marker(done, handle))))
+    return _marked(draft, done, handle)
+
+
+def _reformat(draft: Draft, done: dict[str, str]) -> None:
+    """Reformat the text, then what its envelope holds, and so on inwards."""
+    before = after = 0  # characters of envelope on either side
+
+    def inside() -> str:
+        return draft.text[before : len(draft.text) - after]
+
+    for depth in range(DEEPEST + 1):
+        for name, words, find in REFORMATTERS:
+            edits = list(find(inside()))
+            if sum(stop - start - len(new) for start, stop, new in edits) >= LEAST_CHARACTERS:
+                draft.rewrite(edits, before)
+                done[name] = words
+        text = inside()
+        if depth == DEEPEST or not (payload := envelope.payload(text, outermost=not depth)):
+            return
+        draft.rewrite(envelope.unescape(text, payload), before)
+        before, after = before + payload[0], after + len(text) - payload[1]
+        done["envelope"] = "long string unescaped"
+
+
+def _marker(done: dict[str, str], handle: str) -> str:
+    return f"[ecoclaw: {', '.join(done.values())}; original: ecoclaw_recall id {handle}]\n"
+
+
+def _marked(draft: Draft, done: dict[str, str], handle: str) -> Reduced:
+    return Reduced(_marker(done, handle) + draft.render(), "+".join(done))
+
+
+def _exceeds(text: str, limit: int | None) -> bool:
+    most_bytes = len(text) if text.isascii() else 4 * len(text)  # a token is a byte at least
+    return limit is not None and most_bytes > limit and tokens.count(text) > limit
+
+
+def _pays(original: str, reduced: str) -> bool:
+    size = tokens.count(original)
+    return size - tokens.count(reduced) >= max(LEAST_TOKENS, size * LEAST_SHARE)

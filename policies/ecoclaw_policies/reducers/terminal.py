@@ -1,0 +1,36 @@
+"""Terminal output as a person would have seen it: no colour codes, no overdrawn progress."""
+
+import re
+from collections.abc import Iterator
+
+from ecoclaw_policies.reducers import trouble
+from ecoclaw_policies.reducers.draft import Edit, rows
+
+LONGEST_ROW = 500_000  # characters: one pass over a longer row would stall other threads
+
+_CODE = re.compile(r"\x1b(?:\[[0-?]*+[ -/]*+[@-~]|\(B)")
+_PROGRESS = re.compile(r"\d ?%|\d/\d|\d ?[kKMG]i?B|[#=━█]{3}|[⠀-⣿]")
+
+
+def clean(text: str) -> Iterator[Edit]:
+    if "\x1b" not in text and "\r" not in text:
+        return
+    for start, row in rows(text):
+        if len(row) > LONGEST_ROW:
+            continue
+        shown = _CODE.sub("", row) if "\x1b" in row else row
+        if "\r" in shown.rstrip("\r"):
+            shown = _last_frame(shown)
+        if len(shown) < len(row):
+            yield start, start + len(row), shown
+
+
+def _last_frame(row: str) -> str:
+    """A carriage return may also be an old line ending, so only progress reports go."""
+    *frames, last = row.rstrip("\r").split("\r")
+    kept = [frame for frame in frames if trouble.mentions(frame) or not _is_progress(frame)]
+    return "\r".join([*kept, last])
+
+
+def _is_progress(frame: str) -> bool:
+    return not frame.strip() or _PROGRESS.search(frame) is not None
