@@ -21,7 +21,7 @@ class Draft:
             for task in earlier.tasks
             if task.turns[0] < self.turns
         ]
-        self.instructions = [kept for kept in earlier.instructions if kept.turn < self.turns]
+        self.instructions = {_gist(kept.text): kept for kept in earlier.instructions}
 
     @property
     def current(self) -> int:
@@ -38,13 +38,14 @@ class Draft:
         self.tasks[task] = Task(self.tasks[task].turns, state, evidence)
 
     def pin(self, turn: int, sentences: Iterable[str]) -> None:
-        """Add standing instructions, except those that have been given already."""
+        """Add standing instructions, each once. A repeat counts as given now: newer ones win."""
         for sentence in sentences:
-            if all(_gist(sentence) != _gist(kept.text) for kept in self.instructions):
-                self.instructions.append(Instruction(turn, sentence))
+            gist = _gist(sentence)
+            self.instructions.pop(gist, None)
+            self.instructions[gist] = Instruction(turn, sentence)
 
     def verdict(self, *, settled: bool = True) -> Verdict:
-        return Verdict(self.turns, tuple(self.tasks), tuple(self.instructions), settled)
+        return Verdict(self.turns, tuple(self.tasks), tuple(self.instructions.values()), settled)
 
 
 def _gist(sentence: str) -> str:

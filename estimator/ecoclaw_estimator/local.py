@@ -1,13 +1,22 @@
-"""Task states from the conversation alone: no key, no network."""
+"""Task states from the conversation alone: no key, no network.
 
-import re
+A new turn is held against the task before it, first by its request and then by its first few
+steps, until it is clearly a new task or clearly not. Until then it belongs to the old task and
+the verdict is unsettled. A new task completes every other.
+"""
+
 from collections.abc import Sequence
 
+from ecoclaw_estimator import cues
 from ecoclaw_estimator.draft import Draft
+from ecoclaw_estimator.instructions import standing
+from ecoclaw_estimator.model import WEIGHTS, Weights, decide
+from ecoclaw_estimator.signals import REQUEST_CHARS, Background, looks
+from ecoclaw_estimator.text import clip, names, words
 from ecoclaw_estimator.verdict import State, Turn, Verdict
 
-GREETING = re.compile(r"\s*(hi|hello|hey)\b", re.IGNORECASE)
-STANDING = re.compile(r"(?:^|(?<=[.!?] ))(?:From now on|Always|Never)\b.{5,200}?(?:[.!](?= )|$)")
+RETURN_TASKS = 30  # how far back the user can return
+RETURN_CHARS = 600
 
 
 def estimate(turns: Sequence[Turn], earlier: Verdict) -> Verdict:
@@ -15,20 +24,56 @@ def estimate(turns: Sequence[Turn], earlier: Verdict) -> Verdict:
     return estimate_first(len(turns), turns, earlier)
 
 
-def estimate_first(count: int, turns: Sequence[Turn], earlier: Verdict) -> Verdict:
+def estimate_first(
+    count: int, turns: Sequence[Turn], earlier: Verdict, weights: Weights = WEIGHTS
+) -> Verdict:
     """The same, but only as far as the first `count` turns."""
     draft = Draft(earlier, len(turns))
-    for index in range(draft.turns, count):
-        request = turns[index].request
-        draft.pin(index, STANDING.findall(request))
-        if not draft.tasks:
-            draft.place(0, "opens the conversation")
-            continue
-        current = draft.current
-        opening = turns[draft.tasks[current].turns[0]].request
-        if GREETING.match(request) or (request != opening and request[:30] == opening[:30]):
-            draft.mark(current, State.COMPLETED, "the user opened a new task")
-            draft.place(len(draft.tasks), "reads like an opening request")
-        else:
-            draft.place(current, "follows on")
-    return draft.verdict()
+    settled = True
+    while draft.turns < count:
+        draft.pin(draft.turns, standing(turns[draft.turns].request))
+        settled = _place(turns, draft, weights)
+    return draft.verdict(settled=settled)
+
+
+def _place(turns: Sequence[Turn], draft: Draft, weights: Weights) -> bool:
+    """Put the next turn in a task, and say whether that is final."""
+    index = draft.turns
+    if not draft.tasks:
+        draft.place(0, "it opens the conversation")
+        return True
+    if (resumed := _resumed(turns, draft)) is not None:
+        draft.place(resumed, f"the user returned to it in turn {index}")
+        return True
+    background = Background(turns, draft.tasks[draft.current].turns)
+    finished = index < len(turns) - 1
+    decision = decide(looks(turns[index], background, finished=finished), weights)
+    if not decision.is_new:
+        draft.place(draft.current, f"turn {index} continues it: {decision.evidence}")
+        return decision.settled or finished
+    evidence = f"turn {index} starts a new task: {decision.evidence}"
+    for position, task in enumerate(draft.tasks):
+        if task.state is State.ACTIVE:
+            draft.mark(position, State.COMPLETED, evidence)
+    draft.place(len(draft.tasks), evidence)
+    return True
+
+
+def _resumed(turns: Sequence[Turn], draft: Draft) -> int | None:
+    """The older task that the next turn says it goes back to, and describes.
+
+    Likeness alone is not enough: tasks of one kind always look alike.
+    """
+    request = clip(turns[draft.turns].request, RETURN_CHARS)
+    if not cues.RETURN.search(request[:160]):
+        return None
+    subject = cues.RETURN.sub(" ", request)
+    topic, named = words(subject), names(subject)
+
+    def likeness(position: int) -> float:
+        opening = clip(turns[draft.tasks[position].turns[0]].request, REQUEST_CHARS)
+        shared = len(topic & words(opening)) + len(named & names(opening))
+        return shared / (len(topic) + len(named) + 1)
+
+    best = max(reversed(range(len(draft.tasks))[-RETURN_TASKS:]), key=likeness)
+    return best if likeness(best) >= 0.2 and likeness(best) > likeness(draft.current) else None

@@ -1,8 +1,49 @@
-"""Bounded views of a text."""
+"""Bounded views of a text: its ends, its words and the names in it."""
+
+import re
+import string
+
+_NAME_CHARACTERS = (string.ascii_letters + string.digits + "_").encode()
+_SEPARATE = bytes(byte if byte in _NAME_CHARACTERS else 32 for byte in range(256))
+_COMPOUND = re.compile(r"[\w./-]{5,}", re.ASCII)
+_CODE_LIKE = re.compile(r"[\d_]|[a-z][A-Z]|\w[./]\w")
+_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"  # Thai, kana, Han, Hangul
+_STEM = re.compile(rf"([^\W_{_UNSPACED}]{{4,6}})[^\W_{_UNSPACED}]*")
+_PAIR = re.compile(rf"(?=([{_UNSPACED}]{{2}}))")
+_FILLER = frozenset(
+    _STEM.findall(
+        "about after again also because been before being both could does done each from have "
+        "help here into just know like look make more need only other over please should some "
+        "sure than thank thanks that their them then there these they this those using very want "
+        "were what when where which while will with would your"
+    )
+)
 
 
 def clip(text: str, limit: int) -> str:
     """The head and tail of a text, about `limit` characters in all and safe to encode."""
     if len(text) > limit:
-        text = f"{text[: limit * 2 // 3]} […] {text[-(limit // 3) :]}"
+        text = f"{text[: limit * 2 // 3]} ... {text[-(limit // 3) :]}"
     return text.encode(errors="replace").decode()  # JSON can carry a lone surrogate
+
+
+def words(text: str) -> set[str]:
+    """Stems of the words that carry a topic, or character pairs in a script with no spaces."""
+    stems = set(_STEM.findall(text.casefold())) - _FILLER
+    return stems if text.isascii() else stems.union(_PAIR.findall(text))
+
+
+def pieces(text: str) -> set[bytes]:
+    """Every run of letters, digits and underscores. Quick enough for tool output."""
+    return set(text.encode(errors="replace").translate(_SEPARATE).split())
+
+
+def names(text: str) -> set[bytes]:
+    """The pieces of whatever looks like a path, an identifier or a code."""
+    code = " ".join(filter(_CODE_LIKE.search, set(_COMPOUND.findall(text))))
+    return {piece for piece in pieces(code) if len(piece) > 3}
+
+
+def is_code(piece: bytes) -> bool:
+    """Whether a piece is too particular to be an ordinary word."""
+    return bool(_CODE_LIKE.search(piece.decode()))

@@ -1,0 +1,1 @@
+"""Learns the local estimator's weights from recorded runs. Needs the `fit` extra."""
