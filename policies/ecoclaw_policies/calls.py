@@ -7,11 +7,12 @@ from fnmatch import fnmatchcase
 
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str, strict=False)
 _COMMAND_KEYS = {"command", "commands", "cmd", "commandline"}
-_PATH_KEY = re.compile(r"(?:path|file|filename)s?$")
+_PATH_KEY = re.compile(r"(?:(?<!^x)(?<!json)path|(?<!pro)file|filename)s?$")
+_FIELD = re.compile(r'"(\w++)": ?("(?:[^"\\]++|\\["\\/nrt])*+")')
 _PATCH_HEADER = re.compile(
     r"\n(?:\*\*\* (?:(?:Add|Update|Delete) File|Move to): |--- a/|\+\+\+ b/)([^\t\r\n]+)"
 )
-_PATH = re.compile(r"(?!-)[\w.~@+/\\:-]{1,300}")
+_PATH = re.compile(r"(?!-|s/|/dev/)(?:[A-Za-z]:)?[\w.~@+/\\-]++(?:(?<=\w) [\w .-]++)?")
 _EXTENSION = re.compile(r"\.[A-Za-z]\w{0,9}$")
 _LOG = re.compile(r"\.log(?:\.\d+)?$")
 
@@ -28,16 +29,17 @@ _SHELL_TOKEN = re.compile(
 _HEREDOC = re.compile(r"""<<-? ?['"]?(\w++)""")
 _REDIRECT = re.compile(r"(?<=\s)2>")
 _SEPARATORS = {"|", "||", "&&", "&", ";", "(", ")", "\n"}
-_PREFIXES = {"sudo", "env", "time", "command", "do", "then", "else", "{"}
+_PREFIXES = {"sudo", "env", "time", "timeout", "command", "xargs", "do", "then", "else", "{"}
 _SHELLS = {"sh", "bash", "zsh", "dash", "pwsh", "powershell", "powershell.exe"}
 _PRINTERS = {"cat", "bat", "nl", "head", "tail", "less", "more", "diff", "get-content", "type"}
 _FILTERS = {"sed", "awk", "jq"}
-_GIT_PRINTERS = {"show", "diff", "blame", "cat-file", "-p", "--patch"}
+_GIT_PRINTERS = {"show", "diff", "blame", "cat-file"}
 
 
 def values(arguments: str) -> str:
     """The argument values as plain text, one a line, with digits as they were written."""
-    return "\n".join(value for _, value in _fields(arguments))
+    fields = _fields(arguments)
+    return arguments if ("", arguments) in fields else "\n".join(value for _, value in fields)
 
 
 def paths(arguments: str) -> list[str]:
@@ -51,7 +53,7 @@ def paths(arguments: str) -> list[str]:
         if key in _COMMAND_KEYS:
             for words, _ in _commands(value):
                 if words[0] != "cd":
-                    found.extend(filter(_is_path, words))
+                    found.extend(filter(_is_path, (word.partition("::")[0] for word in words)))
     return [path for path in dict.fromkeys(found) if path]
 
 
@@ -84,24 +86,27 @@ def is_protected(tool: str, arguments: str, tools: Sequence[str], files: Sequenc
             named.extend(word for words, _ in _commands(value) for word in words[1:])
         elif key in ("workdir", "cwd"):
             named.append(value)
-    globs = [_slashed(pattern).removeprefix("**/").removeprefix("./") for pattern in files]
-    return any(
-        fnmatchcase(f"/{_slashed(path)}//", f"*/{glob.strip('/')}/*")
-        for glob in globs
-        for path in named
-    )
+    return any(_matches(path, pattern) for pattern in files if pattern for path in named)
 
 
-def _slashed(path: str) -> str:
-    return path.replace("\\", "/")
+def _matches(path: str, pattern: str) -> bool:
+    """A pattern may start at any folder, covers all below it, and also stands for itself."""
+    path = "/" + path.replace("\\", "/") + "//"
+    glob = pattern.replace("\\", "/").removeprefix("**/").removeprefix("./").strip("/")
+    return f"/{glob}/" in path or fnmatchcase(path, f"*/{glob}/*")
 
 
 def _fields(arguments: str) -> list[tuple[str, str]]:
-    """Each value with its nearest key, in lower case without `_`. Free text has an empty key."""
+    """Each value with its nearest key, in lower case without `_`.
+
+    Text that is not JSON has an empty key, and follows any whole string fields found in it.
+    """
     try:
         return list(_leaves("", _DECODER.decode(arguments)))
     except (ValueError, RecursionError):
-        return [("", arguments)]
+        whole = _FIELD.findall(arguments) if arguments.startswith("{") else []
+        salvaged = {key: _DECODER.decode(value) for key, value in whole}
+        return [*_leaves("", salvaged), ("", arguments)]
 
 
 def _leaves(key: str, value: object) -> Iterator[tuple[str, str]]:
@@ -130,7 +135,7 @@ def _is_reader(tool: str, has_path: bool) -> bool:
 
 
 def _is_path(word: str) -> bool:
-    if not _PATH.fullmatch(word) or "://" in word or word.startswith("/dev/"):
+    if not _PATH.fullmatch(word) or (" " in word and not ("/" in word and _EXTENSION.search(word))):
         return False
     return bool(_EXTENSION.search(word)) or ("/" in word and word[-1] not in "/.")
 
@@ -141,8 +146,10 @@ def _commands(script: str, depth: int = 2) -> Iterator[tuple[list[str], bool]]:
     piped = False
     for token in [*_SHELL_TOKEN.findall(_REDIRECT.sub("", _without_heredocs(script))), ";"]:
         if token not in _SEPARATORS:
-            if words or not (token in _PREFIXES or "=" in token):
+            if words or not (token in _PREFIXES or "=" in token or token[0].isdigit()):
                 words.append(token.strip("'\""))
+            elif token == "xargs":
+                piped = False  # the pipe brings names, not content
             continue
         if depth and len(words) > 2 and _program(words) in _SHELLS and words[1].startswith("-"):
             yield from _commands(" ".join(words[2:]), depth - 1)
@@ -174,7 +181,7 @@ def _prints_file(words: list[str]) -> bool:
     if {">", ">>", "<<", "<<-"}.intersection(words):
         return False
     if program in ("git", "gh"):
-        return not _GIT_PRINTERS.isdisjoint(words)
+        return not _GIT_PRINTERS.isdisjoint(words) or {"log", "-p"}.issubset(words)
     if program in _FILTERS and any(word.startswith(("-i", "--in-place")) for word in words):
         return False
     files = [word for word in words[1:] if _is_path(word)]

@@ -12,10 +12,10 @@ JUNK_SHARE = 0.2
 SHORTEST_BASE64 = 4096  # keys, tokens and signed links are shorter, and may have to be quoted
 GLIMPSE = 32  # characters kept, which tell the format
 
-_JUNK = "".join(map(chr, [*range(9), *range(14, 27), *range(28, 32), 0xFFFD]))
+_CONTROLS = bytes([*range(9), *range(14, 27), *range(28, 32)])
+_JUNK = _CONTROLS.decode() + "\ufffd"
 _ANY_JUNK = re.compile(f"[{_JUNK}]")
-_JUNK_RUNS = re.compile(f"[{_JUNK}]+")
-_WIDE_TEXT = re.compile(r"(?:[ -~]\0){16}")  # UTF-16, misread but legible
+_WIDE_TEXT = re.compile(r"\0(?:[ -~]\0){16}")  # UTF-16, misread but legible
 _ALPHABET = string.ascii_letters + string.digits + "+/_-"
 _UNBROKEN = re.compile(r"[A-Za-z0-9+/_-]*")
 _WRAPPED = re.compile(r"(?:[A-Za-z0-9+/]{60,76}\r?\n){1,1000}+")
@@ -34,7 +34,8 @@ def binary(text: str) -> Iterator[Span]:
 
 
 def _is_junk(block: str) -> bool:
-    legible = len(_JUNK_RUNS.sub("", block))
+    data = block.replace("\ufffd", "\0").encode("ascii", errors="replace")
+    legible = len(data.translate(None, _CONTROLS))
     return legible < len(block) * (1 - JUNK_SHARE) and not _WIDE_TEXT.search(block)
 
 
@@ -49,6 +50,8 @@ def base64(text: str) -> Iterator[Span]:
         stop = _end(_UNBROKEN, text, probe)
         if stop - start < SHORTEST_BASE64:
             stop = max(stop, _end(_WRAPPED, text, start))
+            if stop - start > SHORTEST_BASE64 // 2:
+                start = _first_row(text, start, probe - len(before))
         sample = text[start : start + SHORTEST_BASE64]
         if stop - start >= SHORTEST_BASE64 and _is_encoded(sample):
             yield start + GLIMPSE, stop
@@ -58,6 +61,13 @@ def _end(pattern: re.Pattern[str], text: str, position: int) -> int:
     while (run := pattern.match(text, position, position + 100_000)) and run[0]:
         position = run.end()
     return position
+
+
+def _first_row(text: str, start: int, earliest: int) -> int:
+    width = text.find("\n", start) + 1 - start
+    while 0 < width <= start - earliest and _WRAPPED.fullmatch(text, start - width, start):
+        start -= width
+    return start
 
 
 def _is_encoded(sample: str) -> bool:

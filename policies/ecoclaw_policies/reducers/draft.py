@@ -4,25 +4,44 @@ Reducers know nothing of line numbers. They name edits (reformatting) or spans (
 character, and the draft turns each omission into a range of the original's lines.
 """
 
-from bisect import bisect_left, bisect_right
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
-from itertools import accumulate
+from functools import lru_cache, partial
+from itertools import accumulate, pairwise
+from operator import itemgetter
 
 from ecoclaw_policies import lines
+
+BLOCK = 32_000  # characters worked on at once, so that other threads get their turn
+MOST_ROWS = 60_000  # past this, going row by row takes too long
 
 Span = tuple[int, int]
 Edit = tuple[int, int, str]
 
 
 def rows(text: str) -> Iterator[tuple[int, str]]:
-    """Each physical line, without its newline, and where it starts."""
+    """Each physical line, without its newline, and where it starts; none if there are too many."""
+    if sum(text.count("\n", *block) for block in blocks(text, 0, len(text))) > MOST_ROWS:
+        return
     start = 0
     while start < len(text):
         stop = text.find("\n", start)
         stop = len(text) if stop < 0 else stop
         yield start, text[start:stop]
         start = stop + 1
+
+
+def blocks(text: str, start: int, stop: int) -> Iterator[Span]:
+    """A stretch of text in batches of whole physical lines."""
+    while start < stop:
+        end = text.find("\n", start + BLOCK, stop) + 1 or stop
+        yield start, end
+        start = end
+
+
+def line_spans(text: str, block: Span) -> list[Span]:
+    lengths = map(len, lines.split(text[block[0] : block[1]]))
+    return list(pairwise(accumulate(lengths, initial=block[0])))
 
 
 def merged(spans: Iterable[Span]) -> list[Span]:
@@ -65,6 +84,28 @@ class _Rewrite:
         return old, old + 1
 
 
+class _Numbering:
+    """The line numbers of a text, with the offsets of only one block in memory at a time."""
+
+    def __init__(self, text: str) -> None:
+        self._blocks = list(blocks(text, 0, len(text)))
+        sizes = (len(lines.split(text[start:stop])) for start, stop in self._blocks[:-1])
+        self._earlier = list(accumulate(sizes, initial=0))
+        self._spans = lru_cache(maxsize=1)(partial(line_spans, text))
+
+    def label(self, start: int, stop: int) -> str:
+        first, (opens, _) = self._line(start)
+        last, (_, closes) = self._line(stop - 1)
+        label = lines.label(range(first, last + 1))
+        return label if (opens, closes) == (start, stop) else f"part of {label}"
+
+    def _line(self, offset: int) -> tuple[int, Span]:
+        block = bisect_right(self._blocks, offset, key=itemgetter(0)) - 1
+        spans = self._spans(self._blocks[block])
+        index = bisect_right(spans, offset, key=itemgetter(0)) - 1
+        return self._earlier[block] + index, spans[index]
+
+
 class Draft:
     def __init__(self, original: str) -> None:
         self.original = self.text = original
@@ -83,22 +124,17 @@ class Draft:
         return complement(self.gaps, len(self.text))
 
     def render(self) -> str:
+        numbering = _Numbering(self.original if self.gaps else "")
         parts: list[str] = []
         position = 0
         for start, stop in self.gaps:
             fresh = "\n" if start and self.text[start - 1] != "\n" else ""
-            parts += (self.text[position:start], f"{fresh}[{self._label(start, stop)} omitted]\n")
+            label = numbering.label(*self._source(start, stop))
+            parts += (self.text[position:start], f"{fresh}[{label} omitted]\n")
             position = stop
         return "".join([*parts, self.text[position:]])
 
-    @cached_property
-    def _line_starts(self) -> list[int]:
-        return [0, *accumulate(map(len, lines.split(self.original)))]
-
-    def _label(self, start: int, stop: int) -> str:
+    def _source(self, start: int, stop: int) -> Span:
         for rewrite in reversed(self._rewrites):
             start, stop = rewrite.source(start)[0], rewrite.source(stop - 1)[1]
-        starts = self._line_starts
-        run = range(bisect_right(starts, start) - 1, bisect_left(starts, stop))
-        whole = (starts[run.start], starts[run.stop]) == (start, stop)
-        return lines.label(run) if whole else f"part of {lines.label(run)}"
+        return start, stop

@@ -16,6 +16,7 @@ _TEMPLATE = re.compile(r"\{%|<%|<\?php")
 _TAG_EDGE = re.compile(r"<[A-Za-z/]|>")
 _STAMP = re.compile(r"<!(?:--)?ecoclaw(\d{1,9})(?:--)?>")
 _SPACE = re.compile(r"\s+")
+_NESTING = ("div", "span", "ul", "ol", "dl", "table", "font", "section", "blockquote")
 _HIDDEN = {"script", "style", "svg", "template", "noscript"}
 _BLOCK = re.compile(
     r"p|div|br|hr|li|[uod]l|d[td]|tr|table|h[1-6]|title|pre|blockquote|section|article|aside|nav"
@@ -28,7 +29,7 @@ def to_text(text: str) -> Iterator[Edit]:
     """One edit for each line of the page. Fragments and templates are source code, and stay."""
     if len(text) > LARGEST or not _PAGE.match(text) or _TEMPLATE.search(text):
         return
-    if text.count("<") - 2 * text.count("</") > DEEPEST:
+    if any(text.count(f"<{tag}") - text.count(f"</{tag}") > DEEPEST for tag in _NESTING):
         return
     source = lines.split(text)
     page = _Page(len(source))
@@ -50,7 +51,8 @@ def _stamped(source: list[str]) -> str:
     parts: list[str] = []
     in_tag = False
     for number, line in enumerate(source):
-        parts += ("" if in_tag else f"<!ecoclaw{number}>", line)
+        free = line.find(">") + 1 if in_tag else 0
+        parts += (line[:free], "" if in_tag and not free else f"<!ecoclaw{number}>", line[free:])
         if edges := _TAG_EDGE.findall(line):
             in_tag = edges[-1] != ">"
     return "".join(parts)
@@ -76,7 +78,11 @@ class _Page:
             elif node.is_text_node:
                 self._write_text(_STAMP.sub("", node.text_content or ""), preformatted)
             elif node.tag not in _HIDDEN:
-                inner = [*_before(node), *node.iter(include_text=True), *_after(node)]
+                inner: list[LexborNode | str] = [
+                    *_before(node),
+                    *node.iter(include_text=True),
+                    *_after(node),
+                ]
                 stack.extend((part, preformatted or node.tag == "pre") for part in reversed(inner))
 
     def _write_text(self, text: str, preformatted: bool) -> None:
@@ -108,7 +114,7 @@ def _after(node: LexborNode) -> Iterator[str]:
     if node.tag == "a":
         target = node.attributes.get("href")
         if target and not target.startswith(("#", "javascript:", "data:")):
-            yield f" <{_STAMP.sub('', target)}>"
+            yield f" ({_STAMP.sub('', target)})"
     elif node.tag in ("td", "th"):
         yield " | "
     elif _BLOCK.fullmatch(node.tag or ""):

@@ -18,12 +18,12 @@ WIDEST = 2000  # a longer row is a document, not a log line
 _PASS_HINTS = ("PASS", "ok", "✓", "✔")
 _PASSED = re.compile(
     r"\s*+(?:--- PASS: |=== (?:RUN|CONT|PAUSE) |PASS(?:ED)? |[✓✔] )|ok(?: \d|\s++\S++\t)"
-    r"|\S+::.* PASSED\b|\[gw\d+\] .* PASSED |\w.* \.\.\. ok\s*$"
+    r"|\S[^\s:]*+::.* PASSED\b|\[gw\d+\] .* PASSED |\w.* \.\.\. ok\s*$"
 )
 _LOGGED = re.compile(
-    r"[\d\s\[\]:.,/TZ+-]*+(?:INFO|DEBUG|TRACE|info|debug)[\]: ](?! ?=)"
+    r"(?![+-])[\d\s\[\]:.,/TZ+-]*+(?:INFO|DEBUG|TRACE|info|debug)[\]: ](?! ?=)"
     r"|\[?(?:[\d/-]{8,10}[T ]|\w{3} +\d+ )?\d\d:\d\d:\d\d[\d.,:Z+-]*+\]? +[^\W\d]\S*+ +\S"
-    r"|(?:remote: )?(?:Download|Receiv|Resolv|Upload|Count|Compress|Progress|Epoch|Step)"
+    r"|(?:remote: )?[A-Z][a-z]++(?: [a-z]++)?:? ++\d++(?:\.\d++)?%(?! ?\d)"
 )
 _BAR = re.compile(r"\d%\||[━█]{3}|\[[=#]+>? *\]")
 _PROSE = re.compile(r"[^\s+-].*[^\s;,{}()\[\]\\]\s*$")

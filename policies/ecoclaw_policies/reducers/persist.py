@@ -1,11 +1,12 @@
 """An oversized result becomes its head, its tail and its error lines."""
 
 from collections.abc import Iterable
-from itertools import accumulate, pairwise
+from functools import lru_cache, partial
+from itertools import chain
 
-from ecoclaw_policies import lines, tokens
+from ecoclaw_policies import tokens
 from ecoclaw_policies.reducers import trouble
-from ecoclaw_policies.reducers.draft import Draft, Span, complement
+from ecoclaw_policies.reducers.draft import BLOCK, Draft, Span, blocks, complement, line_spans
 
 FILL = 0.85  # of the room, so that a result just over the limit is not cut for nothing
 TAIL = ERRORS = 0.3  # the most that each may take; the head has the rest
@@ -16,15 +17,21 @@ MISSES = 20  # error lines that do not fit, after which the search ends
 def surplus(draft: Draft, room: int) -> list[Span]:
     """What to omit so that the rest, with its gap markers, takes under `room` tokens."""
     text = draft.text
-    pieces: list[Span] = []
-    for start, stop in draft.visible():
-        pieces.extend(pairwise(accumulate(map(len, lines.split(text[start:stop])), initial=start)))
+    shown = [block for span in draft.visible() for block in blocks(text, *span)]
+    split = lru_cache(maxsize=2)(partial(line_spans, text))
+    head = chain.from_iterable(map(split, shown))
+    tail = chain.from_iterable(reversed(split(block)) for block in reversed(shown))
+    suspects = chain.from_iterable(split(block) for block in shown if _may_report(text, *block))
     budget = int(room * FILL) - GAP
     choice = _Choice(text)
-    spent = choice.take_run(reversed(pieces), int(budget * TAIL), backwards=True)
-    spent += choice.take_errors(pieces, int(budget * ERRORS))
-    choice.take_run(pieces, budget - spent, backwards=False)
+    spent = choice.take_run(tail, int(budget * TAIL), backwards=True)
+    spent += choice.take_errors(suspects, int(budget * ERRORS))
+    choice.take_run(head, budget - spent, backwards=False)
     return complement(choice.kept, len(text))
+
+
+def _may_report(text: str, start: int, stop: int) -> bool:
+    return stop - start > 2 * BLOCK or trouble.reports(text[start:stop])
 
 
 class _Choice:
@@ -45,7 +52,7 @@ class _Choice:
             self._keep(piece)
         return spent
 
-    def take_errors(self, pieces: list[Span], budget: int) -> int:
+    def take_errors(self, pieces: Iterable[Span], budget: int) -> int:
         """Each distinct error line, earliest first: later errors often follow from the first."""
         spent = misses = 0
         seen: set[str] = set()

@@ -15,6 +15,8 @@ _PROGRESS = re.compile(r"\d ?%|\d/\d|\d ?[kKMG]i?B|[#=━█]{3}|[⠀-⣿]")
 def clean(text: str) -> Iterator[Edit]:
     if "\x1b" not in text and "\r" not in text:
         return
+    if text.endswith("\r") and "\n" not in text:  # old line endings, not redraws
+        return
     for start, row in rows(text):
         if len(row) > LONGEST_ROW:
             continue

@@ -3,9 +3,10 @@
 import re
 
 _MENTION = re.compile(r"error|err!|fail|fatal|panic|exception|traceback|warn|denied|refused|✗|✖")
+# Every branch opens with a literal, which lets the search skip ahead several times faster.
 _REPORT = re.compile(
-    r"[Ee]rror(?::|\[| TS\d)|ERR(?:OR\b|!)|FAIL|FATAL|CRITICAL|fatal:|panic:|Exception:"
-    r"|Traceback \(|^E   |^not ok |Segmentation fault|✗|✖"
+    r"rror(?<=[Ee]rror)(?::|\[| TS\d)|ERR(?:OR\b|!)|FAIL|FATAL|CRITICAL|fatal:|panic:|Exception:"
+    r"|Traceback \(|E(?<!.E)   |not(?<!.not) ok |Segmentation fault|✗|✖"
 )
 
 
