@@ -2,6 +2,8 @@
 
 import re
 
+LEAD_CHARS = 160
+
 
 def _any(phrases: str, *, opening: bool = False) -> re.Pattern[str]:
     """Match one of the `|`-separated phrases whole, in scripts with and without spaces."""
@@ -9,7 +11,7 @@ def _any(phrases: str, *, opening: bool = False) -> re.Pattern[str]:
     return re.compile(rf"{start}(?:{phrases})(?![a-zà-ÿа-я])", re.IGNORECASE)
 
 
-GREETING = _any(
+_GREETING = _any(
     "hi|hello|hey|greetings|good (?:morning|afternoon|evening)|hola|buenos días|bonjour|salut|"
     "hallo|guten tag|olá|ciao|привет|здравствуйте|你好|您好|こんにちは|안녕하세요",
     opening=True,
@@ -46,3 +48,19 @@ FAREWELL = _any(
 ENGLISH = _any("the|and|you|is|are|of|for|with|what|how|can|this|that|it|please|my|we|to")
 EXPLORING = _any("grep|rg|glob|find|ls|list|search|explore|tree|status|log|diff|view")
 CHANGING = _any("edit|multiedit|write|patch|replace|update|commit|push|git add|sed -i")
+_STAMPS = re.compile(r"\A(?:\s|\[[^\]\n]{0,60}\]|<[\w-]{1,40}>|\"\w+\": .*)*")
+
+
+def lead(request: str) -> str:
+    """How the user's own words begin, after any timestamp, tag or metadata field."""
+    return _STAMPS.sub("", request, count=1)[:LEAD_CHARS]
+
+
+def greets(start: str) -> bool:
+    """Whether a message says hello and goes on to something, unlike "hey, that broke it"."""
+    if not (greeting := _GREETING.match(start)):
+        return False
+    rest = start[greeting.end() :]
+    return len(rest.encode(errors="replace")) > 16 and not (
+        RESPONSE.match(rest) or REFERENCE.search(rest[:30])
+    )

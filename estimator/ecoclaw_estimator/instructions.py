@@ -11,13 +11,14 @@ SCANNED_CHARS = 12_000
 DOCUMENT_CHARS = 1500
 
 _PASTED = re.compile(
-    r"```.*?(?:```|\Z)|~~~.*?(?:~~~|\Z)|<([a-zA-Z][\w-]{0,40})(?: [^<>\n]{0,200})?>.*?</\1>",
+    r"~~~.*?(?:~~~|\Z)|<([a-zA-Z][\w-]{0,40})(?: [^<>\n]{0,200})?>.*?</\1>",
     re.DOTALL,
 )
 _NOT_PROSE = re.compile(r"\t| {4}| *(?:[>$#|+@{\[\u276f]|//|/\*|--|\d\d[\d:/-]{3})|.*[;{}]$")
 _HEADING = re.compile(r"^#{1,4} \w", re.MULTILINE)
 _BULLET = re.compile(r"\A\s*(?:[-*•]|\d+[.)])\s+")
 _SENTENCE_END = re.compile(r"(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.)\s+|(?<=[。\uff01\uff1f])")
+_SURROGATE = re.compile("[\\ud800-\\udfff]")  # half a character, which cannot be stored
 _QUOTED = re.compile(r'"[^"]*"|“[^”]*”|`[^`]*`')
 _LEAD_IN = (
     r"\A\W*(?:(?:ok|okay|oh|and|but|also|please|btw|by the way|important|note|one more thing|"
@@ -39,7 +40,7 @@ _RULE = re.compile(
     _LEAD_IN + r"(?:"
     r"(?:(?:you (?:must|should) |make sure (?:to|you) |remember to |I want you to )?"
     r"(?:always|never)|(?:don't|do not) ever) (?!mind\b|been\b|seen\b|heard\b|got\b|had\b|the\b)"
-    r"(?!\w+(?:[^e]ed|[^su]s|\w\wing)\b)\w|"
+    r"(?!\w+(?:[^e]ed|[^su]s|\w{3}ing)\b)\w|"
     r"remember(?: that\b|[:,])|(?:keep|bear) in mind\b|"
     r"(?:whenever|every time|any ?time) you \w[^,]*, (?!it\b|I\b|the\b|you\b|there\b)|"
     r"in (?:the )?future,? (?:please|always|never|use|don't|do not)\b|"
@@ -59,13 +60,14 @@ _THIS_TASK = re.compile(
 
 def standing(request: str) -> list[str]:
     """Verbatim sentences, in order. Code, logs, quotations and questions are passed over."""
-    text = clip(request, SCANNED_CHARS)
+    text = clip("\n".join(request.split("```")[::2]), SCANNED_CHARS)  # outside code fences
     # A plan or a manual is full of "always" and "never" that hold for its own task alone.
     is_document = len(text) > DOCUMENT_CHARS and bool(_HEADING.search(text))
     found = [
         sentence
         for sentence in _sentences(_PASTED.sub("\n", text))
         if _lasts(_QUOTED.sub("x", sentence).replace("\u2019", "'"), is_document)
+        and not _SURROGATE.search(sentence)
         and sentence in request
     ]
     return found[:MAX_A_TURN]

@@ -65,7 +65,7 @@ def _resumed(turns: Sequence[Turn], draft: Draft) -> int | None:
     Likeness alone is not enough: tasks of one kind always look alike.
     """
     request = clip(turns[draft.turns].request, RETURN_CHARS)
-    if not cues.RETURN.search(request[:160]):
+    if not cues.RETURN.search(cues.lead(request)):
         return None
     subject = cues.RETURN.sub(" ", request)
     topic, named = words(subject), names(subject)

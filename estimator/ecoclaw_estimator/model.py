@@ -11,8 +11,8 @@ from ecoclaw_estimator.signals import LOOKS, Look
 Weights = dict[str, dict[str, float]]  # by model, then by signal; "bias" is always 1
 
 # In log odds. Waiting a step costs little, so an early decision needs more.
-NEW_BY_STEPS = (3.5, 3.0, 2.5, 2.0)
-SAME = -5.0
+NEW_BY_STEPS = (3.5, 3.5, 3.0, 2.25)
+SAME = -3.5
 
 
 class Meaning(NamedTuple):
@@ -21,7 +21,7 @@ class Meaning(NamedTuple):
 
 
 MEANINGS = {
-    "greeting": Meaning(4, "it opens with a greeting"),
+    "greeting": Meaning(6, "it opens with a greeting"),
     "new_subject": Meaning(6, "it announces a new subject"),
     "response": Meaning(-2, "it opens like a response"),
     "reference": Meaning(-1, "it refers back"),

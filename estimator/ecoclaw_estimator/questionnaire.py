@@ -1,5 +1,6 @@
 """What a model is asked about a conversation, and how its reply is checked."""
 
+import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -75,9 +76,11 @@ class Questionnaire:
             ],
             "turns": [_digest(index, turn) for index, turn in self._asked.items()],
         }
+        # A client's JSON can carry a lone surrogate, which no request body can.
+        content = json.dumps(record, ensure_ascii=False).encode(errors="replace").decode()
         self.messages = [
             {"role": "system", "content": BRIEF + COUPLED_BRIEF * coupled},
-            {"role": "user", "content": msgspec.json.encode(record).decode()},
+            {"role": "user", "content": content},
         ]
 
     @property

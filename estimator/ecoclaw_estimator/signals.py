@@ -16,6 +16,7 @@ REQUEST_CHARS = 3000
 STEP_CHARS = 800
 RESULT_CHARS = 3000
 FOUND_CHARS = 20_000
+TEMPLATE_NEW_WORDS = 12
 HEADING_CHARS = 10
 CLOSING_CHARS = 200
 
@@ -38,7 +39,7 @@ class Background:
         self._memories = [_remember(_prose(turn), _work(turn)) for turn in self.turns]
         # What the agent named unprompted at the start, such as its working directory, it knows
         # from its system prompt and will still know without this task.
-        start = "\n".join(map(_written, turns[task[0]].steps[:2]))
+        start = "\n".join(map(_written, self.opening.steps[:2]))
         self.ambient = names(start) - pieces(clip(self.opening.request, REQUEST_CHARS))
 
     def known_pieces(self, among: Set[bytes]) -> set[bytes]:
@@ -62,25 +63,27 @@ def looks(turn: Turn, background: Background, *, finished: bool) -> Iterator[Loo
 
 
 def _request_signals(request: str, background: Background) -> Signals:
-    opening = clip(background.opening.request, REQUEST_CHARS).strip()
-    repeated = any(request == clip(t.request, REQUEST_CHARS).strip() for t in background.turns)
-    form = set(opening.splitlines())
+    earlier = [clip(turn.request, REQUEST_CHARS).strip() for turn in background.turns]
+    form = set(earlier[0].splitlines())
     own = "\n".join(line for line in request.splitlines() if line not in form)
     topic, named = words(own), names(own) - background.ambient
     known_topic, known_names = background.known_words(topic), background.known_pieces(named)
-    lead, size = request[:160], len(request.encode())
+    lead = cues.lead(own)
+    # Some harnesses wrap every message alike, and some people greet in every message.
+    is_wrapper = len(earlier) > 1 and _same_form(earlier[-1], earlier[0])
+    is_template = _same_form(request, earlier[0]) and not is_wrapper
     return {
-        "greeting": bool(cues.GREETING.match(lead)),
+        "greeting": cues.greets(lead) and not cues.greets(cues.lead(earlier[-1])),
         "new_subject": bool(cues.NEW_SUBJECT.match(lead)),
         "response": bool(cues.RESPONSE.match(lead)),
         "reference": _level(len(cues.REFERENCE.findall(lead)), 3),
-        "repeated": repeated,
-        "template": _same_form(request, opening) and not repeated,
-        "brief": 1 - _level(size // 10, 10),
-        "shared_words": len(known_topic) / (len(topic) + 1),
+        "repeated": request in earlier,
+        "template": is_template and len(topic - known_topic) >= TEMPLATE_NEW_WORDS,
+        "brief": 1 - _level(len(own.encode(errors="replace")) // 10, 10),
+        "shared_words": _share(topic, known_topic),
         "echoes_reply": _share(topic, words(clip(background.last.reply, REQUEST_CHARS))),
         "new_words": _level(len(topic - known_topic), 20),
-        "shared_names": len(known_names) / (len(named) + 1),
+        "shared_names": _share(named, known_names),
         "new_names": _level(len(named - known_names), 8),
     }
 
@@ -129,19 +132,20 @@ class _Conduct:
 
     def signals(self) -> Signals:
         background, first, actions = self._background, self._steps[0], self._actions
-        first_move = words("".join(map(_written, background.opening.steps[:1])))
+        opener = background.opening.steps[:1]
+        first_move = words("".join(map(_written, opener)))
         known = background.known_pieces(self._used)
         exploring = sum(bool(cues.EXPLORING.search(action)) for action in actions[:4])
         return {
             "steps": _level(len(self._steps), LOOKS[-1]),
             "borrows": _level(len(self._borrowed), 12),
             "borrows_code": _level(sum(map(is_code, self._borrowed)), 6),
-            "borrowed_share": len(self._borrowed) / (len(self._used) + 1),
-            "same_things": len(known) / (len(self._used) + 1),
+            "borrowed_share": _share(self._used, self._borrowed),
+            "same_things": _share(self._used, known),
             "other_things": _level(len(self._used - known), 30),
             "same_talk": len(background.known_words(self._said)) / (len(self._said) + 3),
             "same_first_move": _share(words(_written(first)), first_move),
-            "answers_at_once": not first.calls,
+            "answers_at_once": not first.calls and any(step.calls for step in opener),
             "explores": exploring / 4,
             "changes_at_once": any(map(cues.CHANGING.search, actions[:3])),
         }
@@ -175,7 +179,7 @@ def _returned(step: Step) -> str:
     return "\n".join(clip(result, RESULT_CHARS) for result in step.results[:4])
 
 
-def _share(these: Set[str], among: Set[str]) -> float:
+def _share(these: Set[object], among: Set[object]) -> float:
     return len(these & among) / (len(these) + 1)
 
 

@@ -2,6 +2,7 @@
 
 import re
 import string
+from functools import lru_cache
 
 _NAME_CHARACTERS = (string.ascii_letters + string.digits + "_").encode()
 _SEPARATE = bytes(byte if byte in _NAME_CHARACTERS else 32 for byte in range(256))
@@ -21,15 +22,16 @@ _FILLER = frozenset(
 
 
 def clip(text: str, limit: int) -> str:
-    """The head and tail of a text, about `limit` characters in all and safe to encode."""
-    if len(text) > limit:
-        text = f"{text[: limit * 2 // 3]} ... {text[-(limit // 3) :]}"
-    return text.encode(errors="replace").decode()  # JSON can carry a lone surrogate
+    """The head and tail of a text, about `limit` characters in all."""
+    if len(text) <= limit:
+        return text
+    return f"{text[: limit * 2 // 3]} ... {text[-(limit // 3) :]}"
 
 
-def words(text: str) -> set[str]:
+@lru_cache(maxsize=256)
+def words(text: str) -> frozenset[str]:
     """Stems of the words that carry a topic, or character pairs in a script with no spaces."""
-    stems = set(_STEM.findall(text.casefold())) - _FILLER
+    stems = frozenset(_STEM.findall(text.casefold())) - _FILLER
     return stems if text.isascii() else stems.union(_PAIR.findall(text))
 
 
@@ -38,10 +40,11 @@ def pieces(text: str) -> set[bytes]:
     return set(text.encode(errors="replace").translate(_SEPARATE).split())
 
 
-def names(text: str) -> set[bytes]:
+@lru_cache(maxsize=256)
+def names(text: str) -> frozenset[bytes]:
     """The pieces of whatever looks like a path, an identifier or a code."""
     code = " ".join(filter(_CODE_LIKE.search, set(_COMPOUND.findall(text))))
-    return {piece for piece in pieces(code) if len(piece) > 3}
+    return frozenset(piece for piece in pieces(code) if len(piece) > 3)
 
 
 def is_code(piece: bytes) -> bool:
