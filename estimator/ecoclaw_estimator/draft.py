@@ -8,7 +8,10 @@ from ecoclaw_estimator.verdict import Instruction, State, Task, Verdict
 
 
 class Draft:
-    """The settled part of an earlier verdict, to which the turns from `turns` on are added."""
+    """The settled part of an earlier verdict, to which the turns from `turns` on are added.
+
+    Tasks go by their position in `tasks`. `current` is the one that holds the latest turn.
+    """
 
     def __init__(self, earlier: Verdict, available: int) -> None:
         if earlier.turns > available:
@@ -22,20 +25,24 @@ class Draft:
             if task.turns[0] < self.turns
         ]
         self.instructions = {_gist(kept.text): kept for kept in earlier.instructions}
-
-    @property
-    def current(self) -> int:
-        """The position in `tasks` of the task that holds the latest turn."""
-        return max(range(len(self.tasks)), key=lambda task: self.tasks[task].turns[-1])
+        positions = range(len(self.tasks))
+        self.current = max(positions, key=lambda task: self.tasks[task].turns[-1], default=0)
+        self.active = {task for task in positions if self.tasks[task].state is State.ACTIVE}
 
     def place(self, task: int, evidence: str) -> None:
         """Put the next turn in a task, which becomes active. `len(tasks)` starts a new one."""
         before = self.tasks[task].turns if task < len(self.tasks) else ()
         self.tasks[task : task + 1] = [Task((*before, self.turns), State.ACTIVE, evidence)]
         self.turns += 1
+        self.current = task
+        self.active.add(task)
 
     def mark(self, task: int, state: State, evidence: str) -> None:
         self.tasks[task] = Task(self.tasks[task].turns, state, evidence)
+        if state is State.ACTIVE:
+            self.active.add(task)
+        else:
+            self.active.discard(task)
 
     def pin(self, turn: int, sentences: Iterable[str]) -> None:
         """Add standing instructions, each once. A repeat counts as given now: newer ones win."""

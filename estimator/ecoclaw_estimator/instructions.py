@@ -10,10 +10,7 @@ MAX_A_TURN = 8
 SCANNED_CHARS = 12_000
 DOCUMENT_CHARS = 1500
 
-_PASTED = re.compile(
-    r"~~~.*?(?:~~~|\Z)|<([a-zA-Z][\w-]{0,40})(?: [^<>\n]{0,200})?>.*?</\1>",
-    re.DOTALL,
-)
+_OPENING_TAG = re.compile(r"<[a-zA-Z][\w-]{0,40}(?: [^<>\n]{0,200})?>")
 _NOT_PROSE = re.compile(r"\t| {4}| *(?:[>$#|+@{\[\u276f]|//|/\*|--|\d\d[\d:/-]{3})|.*[;{}]$")
 _HEADING = re.compile(r"^#{1,4} \w", re.MULTILINE)
 _BULLET = re.compile(r"\A\s*(?:[-*•]|\d+[.)])\s+")
@@ -60,17 +57,26 @@ _THIS_TASK = re.compile(
 
 def standing(request: str) -> list[str]:
     """Verbatim sentences, in order. Code, logs, quotations and questions are passed over."""
-    text = clip("\n".join(request.split("```")[::2]), SCANNED_CHARS)  # outside code fences
+    text = _unpasted(request)
     # A plan or a manual is full of "always" and "never" that hold for its own task alone.
     is_document = len(text) > DOCUMENT_CHARS and bool(_HEADING.search(text))
     found = [
         sentence
-        for sentence in _sentences(_PASTED.sub("\n", text))
+        for sentence in _sentences(text)
         if _lasts(_QUOTED.sub("x", sentence).replace("\u2019", "'"), is_document)
         and not _SURROGATE.search(sentence)
         and sentence in request
     ]
     return found[:MAX_A_TURN]
+
+
+def _unpasted(request: str) -> str:
+    """A bounded part of what stands outside code fences and markup."""
+    text = clip("\n".join(request.split("```")[::2]), SCANNED_CHARS)
+    before, closing, after = text.rpartition("</")
+    if closing and (opening := _OPENING_TAG.search(before)):
+        return before[: opening.start()] + "\n" + after.partition(">")[2]
+    return text
 
 
 def _sentences(text: str) -> Iterator[str]:

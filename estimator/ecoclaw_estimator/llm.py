@@ -47,7 +47,8 @@ class LlmEstimator:
         if not unsettled:
             return Answer(local.estimate(turns, earlier))
         if unsettled > MAX_TURNS:
-            earlier = local.estimate_first(len(turns) - MAX_TURNS, turns, earlier)
+            older = len(turns) - MAX_TURNS
+            earlier = await asyncio.to_thread(local.estimate_first, older, turns, earlier)
         question = Questionnaire(turns, earlier, coupled=self._coupled)
         spent = (0, 0)
         try:
@@ -55,7 +56,8 @@ class LlmEstimator:
             spent = (response.usage.prompt_tokens, response.usage.completion_tokens)
             return Answer(question.read(response.choices[0].message.content or ""), *spent)
         except Exception as failure:  # noqa: BLE001 - the fallback: no failure reaches the agent
-            return Answer(local.estimate(turns, earlier), *spent, error=_describe(failure))
+            verdict = await asyncio.to_thread(local.estimate, turns, earlier)
+            return Answer(verdict, *spent, error=_describe(failure))
 
     async def _ask(self, question: Questionnaire) -> Any:
         litellm = await asyncio.to_thread(_import_litellm)

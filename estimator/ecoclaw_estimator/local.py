@@ -52,9 +52,8 @@ def _place(turns: Sequence[Turn], draft: Draft, weights: Weights) -> bool:
         draft.place(draft.current, f"turn {index} continues it: {decision.evidence}")
         return decision.settled or finished
     evidence = f"turn {index} starts a new task: {decision.evidence}"
-    for position, task in enumerate(draft.tasks):
-        if task.state is State.ACTIVE:
-            draft.mark(position, State.COMPLETED, evidence)
+    for task in sorted(draft.active):
+        draft.mark(task, State.COMPLETED, evidence)
     draft.place(len(draft.tasks), evidence)
     return True
 

@@ -19,6 +19,8 @@ FOUND_CHARS = 20_000
 TEMPLATE_NEW_WORDS = 12
 HEADING_CHARS = 10
 CLOSING_CHARS = 200
+# Mere likelihoods, which count for nothing once the user has said that this is a fresh start.
+CIRCUMSTANTIAL = ("brief", "interrupted", "long_task", "no_work_yet")
 
 Signals = dict[str, float]
 
@@ -54,6 +56,8 @@ def looks(turn: Turn, background: Background, *, finished: bool) -> Iterator[Loo
     request = clip(turn.request, REQUEST_CHARS).strip()
     english = len(cues.ENGLISH.findall(request[:300])) > min(len(request), 300) // 100
     opening = _request_signals(request, background) | _ending_signals(background)
+    if opening["greeting"] or opening["new_subject"]:
+        opening |= dict.fromkeys(CIRCUMSTANTIAL, 0)
     yield Look(0, english, opening)
     conduct = _Conduct(request, background)
     for count, step in enumerate(turn.steps[: LOOKS[-1]], 1):
