@@ -1,18 +1,18 @@
 """The one way in which text is divided into the numbered lines that markers and recall speak of."""
 
-import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 LONGEST = 1000  # a longer line counts as several, so that a one-line document can be paged
-_LINE = re.compile(r"[^\n]*\n|[^\n]+")
 _BREAKS = ("\\n", ", ", ". ", ",", " ")
 
 
 def split(text: str) -> list[str]:
     """Lines with their endings, which join back into exactly `text`."""
     lines: list[str] = []
-    for match in _LINE.finditer(text):
-        line = match[0]
+    start = 0
+    while start < len(text):
+        line = text[start : text.find("\n", start) + 1 or len(text)]
+        start += len(line)
         if len(line) <= LONGEST:
             lines.append(line)
         else:
@@ -47,16 +47,3 @@ def runs(indexes: Iterable[int]) -> list[range]:
 def label(run: range) -> str:
     """A run of indexes as a person counts them."""
     return f"line {run.stop}" if len(run) == 1 else f"lines {run.start + 1}-{run.stop}"
-
-
-def with_gaps(lines: Sequence[str], keep: Iterable[int]) -> str:
-    """The kept lines, with a marker in the place of each run of the others."""
-    shown: list[str] = []
-    position = 0
-    for run in [*runs(keep), range(len(lines), len(lines))]:
-        if run.start > position:
-            fresh = "\n" if shown and not shown[-1].endswith("\n") else ""
-            shown.append(f"{fresh}[{label(range(position, run.start))} omitted]\n")
-        shown.extend(lines[run.start : run.stop])
-        position = run.stop
-    return "".join(shown)

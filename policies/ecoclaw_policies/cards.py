@@ -1,0 +1,101 @@
+"""What stands where something has left. A card quotes the user and the model, never a tool."""
+
+from collections.abc import Iterable
+from itertools import groupby
+
+from ecoclaw_policies import calls, tokens
+from ecoclaw_policies.draft import Draft
+from ecoclaw_policies.transcript import Kind, Transcript
+
+FILES_NAMED = 6
+
+
+def fenced(text: str) -> str:
+    """Every line behind a mark, so that no text can pass itself off as the end of a quotation."""
+    return "\n".join(f"> {line}" for line in text.splitlines() if line.strip())
+
+
+def task(draft: Draft, span: range) -> str:
+    parts = [f"[ecoclaw history: a finished task{_way_back(draft, span)}]"]
+    if draft.policy.cards:
+        parts += _quoted("Asked:", _asked(draft.transcript, span), 200)
+        parts += _quoted("Ended:", _ended(draft.transcript, span), 200)
+        parts += _files(draft.transcript, span)
+    return "\n".join(parts + _instructions(draft, span))
+
+
+def steps(draft: Draft, span: range) -> str:
+    transcript = draft.transcript
+    count = transcript.step_of[span[-1]] - transcript.step_of[span[0]] + 1
+    parts = [f"[ecoclaw history: {count} of your steps{_way_back(draft, span)}]"]
+    if draft.policy.cards:
+        parts += _quoted("You last said:", _ended(transcript, span), 400)
+        parts += _files(transcript, span)
+    return "\n".join(parts)
+
+
+def index(draft: Draft, span: range) -> str:
+    """One bounded card for any number of turns, with a line for each of the newest few tasks."""
+    transcript = draft.transcript
+    turns = range(transcript.turn_of[span[0]], transcript.turn_of[span[-1]] + 1)
+    parts = [f"[ecoclaw history: {len(turns)} earlier turns, all answered{_way_back(draft, span)}]"]
+    task_of = {turn: task.turns[0] for task in draft.verdict.tasks for turn in task.turns}
+    firsts = [next(group) for _, group in groupby(turns, task_of.get)]
+    if draft.policy.cards and draft.tuning.index_lines:
+        asked = (_asked(transcript, transcript.span(turn)) for turn in firsts if turn >= 0)
+        titles = [_opening(text, 80).replace("\n", " ") for text in asked]
+        parts += ["Among the requests:", fenced("\n".join(titles[-draft.tuning.index_lines :]))]
+    return "\n".join(parts + _instructions(draft, span))
+
+
+def _way_back(draft: Draft, span: range) -> str:
+    handle = draft.transcript.handle(span.start, span.stop)
+    return f"; id {handle}" if draft.occasion.can_recall else ""
+
+
+def _asked(transcript: Transcript, span: range) -> str:
+    return next(filter(None, (transcript.items[at].request for at in span)), "")
+
+
+def _ended(transcript: Transcript, span: range) -> str:
+    items = (transcript.items[at] for at in reversed(span))
+    return next((item.text for item in items if item.kind is Kind.PROSE and item.text.strip()), "")
+
+
+def _opening(text: str, length: int) -> str:
+    text = text.strip()
+    if len(text) <= length:
+        return text
+    space = max(text.rfind(" ", length // 2, length), text.rfind("\n", length // 2, length))
+    return text[: space if space > 0 else length].rstrip() + " …"
+
+
+def _quoted(label: str, text: str, length: int) -> list[str]:
+    return [label, fenced(_opening(text, length))] if text else []
+
+
+def _files(transcript: Transcript, span: Iterable[int]) -> list[str]:
+    made = [transcript.items[at] for at in span if transcript.items[at].kind is Kind.CALL]
+    named: dict[str, None] = {}
+    for call in reversed(made):
+        named |= dict.fromkeys(calls.paths(call.text))
+        if len(named) >= FILES_NAMED:
+            break
+    return ["Files:", fenced(", ".join(list(named)[:FILES_NAMED]))] if named else []
+
+
+def _instructions(draft: Draft, span: range) -> list[str]:
+    """The span's standing instructions. The newest in the whole session take the budget first."""
+    if not draft.policy.standing_instructions:
+        return []
+    turns = range(draft.transcript.turn_of[span[0]], draft.transcript.turn_of[span[-1]] + 1)
+    budget = min(draft.tuning.instruction_tokens, (draft.limit or 10**9) // 10)
+    kept, older = [], 0
+    for instruction in reversed(draft.verdict.instructions):
+        budget -= tokens.count(instruction.text)
+        if instruction.turn in turns and budget >= 0:
+            kept.append(instruction.text)
+        elif instruction.turn in turns:
+            older += 1
+    parts = ["The user's standing instructions:", fenced("\n".join(kept[::-1]))] if kept else []
+    return parts + ([f"({older} older standing instructions are not shown.)"] if older else [])

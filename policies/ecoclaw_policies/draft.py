@@ -1,0 +1,92 @@
+"""The prompt while it is being planned, with the few operations that every policy needs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import xxhash
+from msgspec.structs import replace
+
+from ecoclaw_estimator import Verdict
+from ecoclaw_policies import calls, tokens
+from ecoclaw_policies.ledger import CARDS, Form, Removal, Slot, size
+from ecoclaw_policies.policy import Occasion, Policy, Tuning
+from ecoclaw_policies.transcript import FRAMING_TOKENS, Kind, Transcript, utf8
+
+
+@dataclass
+class Draft:
+    transcript: Transcript
+    policy: Policy
+    tuning: Tuning
+    occasion: Occasion
+    verdict: Verdict
+    slots: list[Slot]
+    cached: int  # how many of the slots the provider has seen and still remembers
+    removals: list[Removal] = field(default_factory=list)
+    originals: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def tokens(self) -> int:
+        return self.occasion.fixed_tokens + size(self.slots)
+
+    @property
+    def limit(self) -> int | None:
+        limits = (self.policy.max_prompt_tokens, self.occasion.window)
+        return min(filter(None, limits), default=None)
+
+    def text(self, slot: Slot) -> str:
+        """What the model reads in this slot."""
+        item = self.transcript.items[slot.at]
+        if item.kind is Kind.CALL and slot.form is Form.AGED and slot.text:
+            return calls.values(slot.text)
+        return slot.shown(item.plain)
+
+    def view(self, slots: Iterable[Slot]) -> str:
+        return "\n".join(map(self.text, slots))
+
+    def protects(self, position: int) -> bool:
+        tools, files = self.policy.protect_tools, self.policy.protect_files
+        call = self.transcript.call(position) if tools or files else None
+        return call is not None and calls.is_protected(call.tool, call.text, tools, files)
+
+    def shortened(self, position: int, form: Form, text: str, reason: str) -> Slot:
+        item = self.transcript.items[position]
+        slot = Slot(position, item.tokens_as(text), form, text)
+        self._record(self.transcript.handle(position), item.text, reason, item.tokens, slot)
+        return slot
+
+    def card(self, span: range, form: Form, text: str, reason: str, gone: list[Slot]) -> Slot:
+        """A card for `span`. What an earlier card stood for was stored when that one was made."""
+        slot = Slot(span.start, tokens.count(text) + FRAMING_TOKENS, form, text, span.stop)
+        leaving = [old.at for old in gone if old.form not in CARDS]
+        handle = self.transcript.handle(span.start, span.stop)
+        self._record(handle, script(self.transcript, leaving), reason, size(gone), slot)
+        return slot
+
+    def noted(self, slot: Slot, note: str = "", excerpts: str = "") -> Slot:
+        added = sum(tokens.count("\n\n" + text) for text in (note, excerpts) if text)
+        note, excerpts = note or slot.note, excerpts or slot.excerpts
+        return replace(slot, tokens=slot.tokens + added, note=note, excerpts=excerpts)
+
+    def signed(self) -> list[int]:
+        """The slots that hold reasoning which any earlier change would make invalid."""
+        if not self.transcript.signed:
+            return []
+        items = self.transcript.items
+        shown = ((index, slot) for index, slot in enumerate(self.slots) if slot.form not in CARDS)
+        return [index for index, slot in shown if items[slot.at].signed]
+
+    def _record(self, handle: str, original: str, reason: str, before: int, slot: Slot) -> None:
+        digest = xxhash.xxh3_128_hexdigest(utf8(original))
+        self.originals[digest] = original
+        self.removals.append(Removal(handle, digest, reason, before, slot.tokens, slot.text or ""))
+
+
+def script(transcript: Transcript, positions: Iterable[int]) -> str:
+    """Several items as one text, each verbatim under a line that says whose it is."""
+    items = (transcript.items[position] for position in positions)
+    return "".join(
+        f"[{item.kind} {item.tool}".rstrip() + f"]\n{item.text}\n" for item in items if item.text
+    )

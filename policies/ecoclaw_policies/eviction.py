@@ -1,0 +1,21 @@
+"""Which tasks may leave the prompt. The estimator says what is completed; this rule says when.
+
+active     -> completed   the estimator, when the user moves on
+completed  -> active      the estimator, when the user returns
+completed  -> evictable   oldest first, beyond `keep_completed_tasks` (decoupled),
+                          or when the estimator says so (coupled)
+"""
+
+from ecoclaw_estimator import State, Task, Verdict
+from ecoclaw_policies.policy import Policy
+
+
+def evictable(verdict: Verdict, policy: Policy) -> list[Task]:
+    """Oldest first."""
+    if policy.eviction == "off":
+        return []
+    if policy.eviction == "coupled":
+        return [task for task in verdict.tasks if task.state is State.EVICTABLE]
+    completed = [task for task in verdict.tasks if task.state is not State.ACTIVE]
+    completed.sort(key=lambda task: task.turns[-1])
+    return completed[: max(len(completed) - policy.keep_completed_tasks, 0)]

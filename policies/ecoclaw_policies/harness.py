@@ -1,0 +1,32 @@
+"""Telling what an agent's harness wrote from what its user wrote. Both arrive as user messages."""
+
+import re
+
+_TAGS = (
+    "system-reminder|environment_context|user_instructions|turn_aborted|task-notification"
+    "|local-command-[a-z]+|command-(?:name|message|args)|ide_[a-z_]+|bash-(?:input|stdout|stderr)"
+)
+_BLOCK = re.compile(rf"<({_TAGS})>.*?(?:</\1>|\Z)|\[Request interrupted[^\]\n]{{0,40}}\]", re.S)
+_TRAILER = "<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT>>>"
+_AGENTS_FILE = re.compile(r"\s*(?:#+ *)?(?:AGENTS|CLAUDE|GEMINI)\.md\b[^\n]*\n")
+_INSTRUCTIONS = re.compile(
+    r"<(?:user_instructions|environment_context|INSTRUCTIONS)>|# claudeMd"
+    r"|Contents of \S{0,300}(?:AGENTS|CLAUDE|GEMINI)(?:\.local)?\.md"
+    r"|The following (?:skills|deferred tools) are"
+)
+
+
+def is_trailer(text: str) -> bool:
+    """A message that the harness moves to the end of each request, and so is no part of history."""
+    return text.startswith(_TRAILER)
+
+
+def holds_instructions(text: str) -> bool:
+    """Whether this carries project rules or the environment, which every task relies on."""
+    return bool(_AGENTS_FILE.match(text) or _INSTRUCTIONS.search(text))
+
+
+def users_words(text: str) -> str:
+    if is_trailer(text) or _AGENTS_FILE.match(text):
+        return ""
+    return _BLOCK.sub("", text).strip()

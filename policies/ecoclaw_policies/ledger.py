@@ -1,0 +1,91 @@
+"""What has been decided for a conversation: the prompt itself, as a row of slots.
+
+A `Decision` says "keep the first so many slots, and follow them with these". It keeps them all
+except at a checkpoint, which is the whole of the append-only promise. Decisions are stored: a field
+may be added, with a default (to a `Slot`, at the end), but never renamed or removed.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from msgspec import Struct
+
+from ecoclaw_estimator import Verdict
+
+
+class Form(StrEnum):
+    WHOLE = "whole"
+    REDUCED = "reduced"  # when it was first seen
+    POINTER = "pointer"  # to the same text, further up
+    AGED = "aged"
+    STEPS = "steps"  # a card for old steps of a task that goes on
+    TASK = "task"  # a card for a completed task
+    INDEX = "index"  # one card for many old tasks
+
+
+CARDS = frozenset({Form.STEPS, Form.TASK, Form.INDEX})
+
+
+class Slot(Struct, frozen=True, array_like=True):
+    """How the item at a position is shown, or a card for the items from `at` to `stop`."""
+
+    at: int
+    tokens: int
+    form: Form = Form.WHOLE
+    text: str | None = None  # None for the item's own
+    stop: int = 0
+    note: str = ""  # volatile values, added after the text
+    excerpts: str = ""  # automatic recall, added after that
+
+    def shown(self, original: str) -> str:
+        text = original if self.text is None else self.text
+        return "\n\n".join(filter(None, (text, self.note, self.excerpts)))
+
+
+class Removal(Struct, frozen=True):
+    """Why something left the prompt. The original is stored under its digest."""
+
+    handle: str
+    digest: str
+    reason: str
+    before: int
+    after: int
+    shown: str
+
+
+class Decision(Struct, frozen=True, omit_defaults=True):
+    length: int  # of the transcript that it was made for
+    keep: int
+    slots: tuple[Slot, ...]
+    received: int  # the transcript's tokens, as the client sent it
+    head: str
+    time: float
+    volatile: tuple[str, ...] = ()  # the lines last stated in the prompt
+    verdict: Verdict | None = None  # None if unchanged
+    checkpoint: str = ""  # why the past changed, if it did
+    held: str = ""  # why it did not
+    removals: tuple[Removal, ...] = ()
+
+
+NO_DECISION = Decision(0, 0, (), 0, "", 0.0)
+
+
+@dataclass(frozen=True)
+class Ledger:
+    """The sum of a conversation's decisions."""
+
+    slots: tuple[Slot, ...] = ()
+    tokens: int = 0
+    verdict: Verdict = field(default_factory=Verdict)
+    last: Decision = NO_DECISION
+
+    def after(self, decision: Decision) -> Ledger:
+        slots = self.slots[: decision.keep] + decision.slots
+        tokens = self.tokens + size(decision.slots) - size(self.slots[decision.keep :])
+        return Ledger(slots, tokens, decision.verdict or self.verdict, decision)
+
+
+def size(slots: tuple[Slot, ...] | list[Slot]) -> int:
+    return sum(slot.tokens for slot in slots)

@@ -1,0 +1,12 @@
+"""Identifiers: the paths, ids and symbols that a model must see in order to repeat them."""
+
+import re
+
+_WORD = re.compile(r"\w[\w./:@#-]{3,200}", re.ASCII)
+_UNGUESSABLE = re.compile(r"[\d_/.]|[a-z][A-Z]")
+_LONGEST_SCAN = 200_000
+
+
+def names(text: str) -> set[str]:
+    words = {word.rstrip("./:@#-") for word in _WORD.findall(text, 0, _LONGEST_SCAN)}
+    return {word for word in words if len(word) > 3 and _UNGUESSABLE.search(word)}

@@ -1,0 +1,97 @@
+"""The one decision made for each request.
+
+1. Items not seen before are admitted, some of them reduced (`admission`).
+2. If it is time, the past is rewritten (`checkpoint`), by the cuts that are allowed (`cuts`).
+3. The newest message gets any changed volatile values (`prefix`) and excerpts (`reminders`).
+"""
+
+from dataclasses import dataclass
+from itertools import takewhile
+
+from ecoclaw_estimator import Verdict
+from ecoclaw_policies import checkpoint, prefix, reminders
+from ecoclaw_policies.admission import admit
+from ecoclaw_policies.draft import Draft
+from ecoclaw_policies.ledger import CARDS, Decision, Ledger
+from ecoclaw_policies.policy import Cache, Occasion, Policy
+from ecoclaw_policies.transcript import FROM_MODEL, Kind, Transcript
+
+
+@dataclass(frozen=True)
+class Plan:
+    decision: Decision
+    originals: dict[str, str]  # by digest; to be stored before the decision is acted on
+
+
+def plan(
+    transcript: Transcript, ledger: Ledger, verdict: Verdict, policy: Policy, occasion: Occasion
+) -> Plan | None:
+    """What to show of `transcript`, which extends the one that `ledger` was last brought up to.
+
+    None means that the request must be sent just as it came.
+    """
+    last, known = ledger.last, len(ledger.slots)
+    cached = known if is_warm(last, occasion.head, occasion.time, occasion.cache) else 0
+    draft = Draft(transcript, policy, policy.tuning, occasion, verdict, list(ledger.slots), cached)
+    for position in range(last.length, len(transcript)):
+        draft.slots.append(admit(draft, position))
+    mid_thought = bool(draft.signed()) and not transcript.between_turns
+    if mid_thought and occasion.unseen:
+        return None
+    held = occasion.no_cuts or ("signed thinking is open" if mid_thought else "")
+    reason = ""
+    if not held:
+        reason, held = checkpoint.consider(draft, reminders.reserve(draft, last.length))
+    if not mid_thought and (reason or occasion.unseen or occasion.head != last.head):
+        for index in reversed(draft.signed()):
+            del draft.slots[index]
+            reason = reason or "cold"
+    keep = _shared(ledger, draft) if reason else known
+    stated = _state_volatile(draft, last, rewritten=keep < known)
+    reminders.attach(draft, last.length)
+    decision = Decision(
+        length=len(transcript),
+        keep=keep,
+        slots=tuple(draft.slots[keep:]),
+        received=last.received + sum(item.tokens for item in transcript.items[last.length :]),
+        head=occasion.head,
+        time=occasion.time,
+        volatile=stated,
+        verdict=None if verdict == ledger.verdict else verdict,
+        checkpoint=reason if keep < known else "",
+        held=held,
+        removals=tuple(draft.removals),
+    )
+    return Plan(decision, draft.originals)
+
+
+def is_warm(last: Decision, head: str, now: float, cache: Cache) -> bool:
+    return last.head == head and (cache.seconds is None or now - last.time < cache.seconds)
+
+
+def _shared(ledger: Ledger, draft: Draft) -> int:
+    pairs = zip(ledger.slots, draft.slots, strict=False)
+    return sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
+
+
+def _state_volatile(draft: Draft, last: Decision, rewritten: bool) -> tuple[str, ...]:
+    """Note the values that the prompt does not give yet. Returns those that it now gives."""
+    current = draft.occasion.volatile
+    stated = () if rewritten else last.volatile
+    changed = tuple(line for line in current if line not in stated)
+    if not changed:
+        return current
+    items = draft.transcript.items
+    new = [
+        (index, items[slot.at].kind)
+        for index, slot in enumerate(draft.slots)
+        if slot.at >= last.length and slot.form not in CARDS
+    ]
+    hosts = [index for index, kind in new if kind in (Kind.USER, Kind.RESULT)]
+    if not last.length:  # a history first seen late gets the note where its first request would
+        reply = next((index for index, kind in new if kind in FROM_MODEL), len(draft.slots))
+        hosts = [index for index in hosts if index < reply] or hosts
+    if not hosts:
+        return stated
+    draft.slots[hosts[-1]] = draft.noted(draft.slots[hosts[-1]], note=prefix.note(changed))
+    return current

@@ -1,0 +1,96 @@
+"""What a user may choose, what a preset chooses for them, and what one request brings."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """The numbers behind a preset. Sizes are in tokens."""
+
+    recent_steps: int = 6  # nothing ages while it is within this many steps of the end
+    recent_tokens: int = 6_000  # ... or within this many tokens
+    fold_steps: int = 80  # steps older than this leave altogether
+    outline_share: float = 0.25  # of an aged text, the most that its outline keeps
+    outline_tokens: int = 750
+    patience: float = 2.0  # ageing waits for this many times the pay-back threshold
+    result_tokens: int = 6_000  # a larger result is persisted
+    read_tokens: int = 20_000  # ... or a larger file read
+    smallest: int = 80  # a shorter text is not worth a marker
+    full_cards: int = 2  # older cards fold into the index
+    index_lines: int = 5
+    instruction_tokens: int = 1_000
+    chat_tokens: int = 24_000  # with no tool to recall by, this much recent chat stays whole
+
+
+PRESETS = {
+    "conservative": Tuning(recent_steps=12, recent_tokens=16_000, fold_steps=200),
+    "balanced": Tuning(),
+    "aggressive": Tuning(recent_steps=4, recent_tokens=3_000, fold_steps=40),
+}
+
+
+class Policy(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
+
+    preset: Literal["conservative", "balanced", "aggressive"] = "balanced"
+    """How much of a running task stays in view."""
+    stable_prefix: bool = True
+    """Order the tools, and move dates, ids and the working directory out of the system text."""
+    reduction: bool = True
+    """Trim noise from tool results when they first arrive."""
+    persistence: bool = True
+    """Show an oversized result as its head, tail and errors."""
+    eviction: Literal["decoupled", "coupled", "off"] = "decoupled"
+    """Who decides that a completed task leaves: a first-in, first-out rule, or the estimator."""
+    keep_completed_tasks: int = Field(default=0, ge=0)
+    """How many of the newest completed tasks stay whole."""
+    cards: bool = True
+    """Say what an evicted task asked and how it ended, rather than leave a bare marker."""
+    standing_instructions: bool = True
+    """Keep sentences such as "from now on, ..." when their task leaves."""
+    ageing: bool = True
+    """Shorten the old steps of a task that is still running."""
+    cache_aware: bool = True
+    """Change the past only when that pays. Otherwise evict at once."""
+    recall: bool = True
+    """Offer the model the ecoclaw_recall tool."""
+    recall_tokens: int = Field(default=2_000, ge=0)
+    """The most that is attached to a user message that refers to something evicted."""
+    max_prompt_tokens: int | None = Field(default=None, ge=500)
+    """Keep every prompt under this size."""
+    protect_tools: tuple[str, ...] = ()
+    """Glob patterns for tools whose calls and results are never touched."""
+    protect_files: tuple[str, ...] = ()
+    """Glob patterns for files: a call that names one, and its result, are never touched."""
+
+    @property
+    def tuning(self) -> Tuning:
+        return PRESETS[self.preset]
+
+
+@dataclass(frozen=True)
+class Cache:
+    """A provider's prompt cache. Prices are multiples of the plain input price."""
+
+    read: float = 0.1
+    write: float = 1.25
+    seconds: float | None = None  # None: not known to expire
+
+
+@dataclass(frozen=True)
+class Occasion:
+    """All that `plan()` needs to know of a request besides its transcript."""
+
+    time: float
+    head: str  # a digest of the model, the tools and the stable system text
+    fixed_tokens: int = 0  # the head's, and those of a trailing harness message
+    volatile: tuple[str, ...] = ()
+    cache: Cache = Cache()
+    window: int | None = None
+    has_tools: bool = True
+    can_recall: bool = True
+    no_cuts: str = ""  # why nothing new may be removed, if so
+    unseen: bool = False  # the history has replies to prompts that were not ours
