@@ -1,0 +1,3 @@
+from ecoclaw.cli import main
+
+main()

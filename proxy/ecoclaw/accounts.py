@@ -1,0 +1,107 @@
+"""What a request cost, and what it would have cost sent directly.
+
+Only one of the two was billed. The other is the provider's figure moved by the difference between
+our own counts of the two prompts. Doubt counts against us: the direct request is credited with
+every cache hit that it could have had, and never with more tokens than the window holds.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from msgspec import Struct
+
+from ecoclaw.prices import Price
+from ecoclaw.protocols.base import Usage
+
+
+class Totals(Struct, kw_only=True):
+    """The figures that add up. Dollars are None for a model whose price is unknown."""
+
+    requests: int = 0
+    received_tokens: int = 0
+    sent_tokens: int = 0  # recall rounds included
+    cached_tokens: int = 0
+    recall_tokens: int = 0  # the part of `sent_tokens` that was recall rounds
+    estimator_tokens: int = 0
+    output_tokens: int = 0
+    saved_tokens: int = 0
+    checkpoints: int = 0
+    cache_misses: int = 0  # the provider had cached much less than we had left unchanged
+    recalls: int = 0
+    fallbacks: int = 0
+    observed: int = 0  # requests that went untouched, whose savings are what might have been
+    dollars: float | None = None
+    direct_dollars: float | None = None
+    saved_dollars: float | None = None
+
+
+class Account(Totals, kw_only=True):
+    """One request, or one call of the estimator."""
+
+    time: float
+    tenant: str
+    session: str
+    model: str
+    decision: str = ""  # the key of its entry in the ledger
+    note: str = ""  # why the past was rewritten, or why not
+
+
+@dataclass(frozen=True)
+class Size:
+    """A prompt by our own count."""
+
+    tokens: int
+    unchanged: int  # its opening tokens that the last request also had, if the cache is still warm
+
+
+def settle(
+    account: Account, price: Price, received: Size, sent: Size, usages: Sequence[Usage | None]
+) -> None:
+    """Fill in `account` for a request of one or more rounds."""
+    rounds = [usage or Usage(sent.tokens) for usage in usages]
+    if account.observed:
+        direct = rounds[0]
+        rounds = [_unbilled(direct, sent, received, price, at_least=0)]
+    elif received == sent and len(rounds) == 1:
+        direct = rounds[0]
+    else:
+        hits = rounds[0].cached or 0
+        direct = _unbilled(rounds[0], received, sent, price, at_least=hits)
+        expected = sent.unchanged if sent.unchanged >= price.shortest_cached else 0
+        account.cache_misses = int(rounds[0].cached is not None and hits < expected // 2)
+    account.received_tokens = direct.prompt
+    account.sent_tokens = sum(usage.prompt for usage in rounds)
+    account.cached_tokens = sum(usage.cached or 0 for usage in rounds)
+    account.recall_tokens = account.sent_tokens - rounds[0].prompt
+    account.output_tokens = sum(usage.output for usage in rounds)
+    account.saved_tokens = account.received_tokens - account.sent_tokens
+    if price.known:
+        account.dollars = sum(_input_cost(usage, price) for usage in rounds)
+        account.dollars += account.output_tokens * price.output
+        account.direct_dollars = _input_cost(direct, price) + rounds[-1].output * price.output
+        account.saved_dollars = account.direct_dollars - account.dollars
+
+
+def charge_estimator(account: Account, price: Price, prompt: int, output: int) -> None:
+    account.estimator_tokens = prompt + output
+    account.saved_tokens = -account.estimator_tokens
+    if price.known:
+        account.dollars = prompt * price.input + output * price.output
+        account.direct_dollars, account.saved_dollars = 0.0, -account.dollars
+
+
+def _unbilled(billed: Usage, size: Size, billed_size: Size, price: Price, at_least: int) -> Usage:
+    """The usage that a prompt of `size` would have had."""
+    prompt = max(billed.prompt + size.tokens - billed_size.tokens, 0)
+    prompt = min(prompt, max(price.window or prompt, billed.prompt))
+    if billed.cached is None:
+        return Usage(prompt, output=billed.output)
+    cached = prompt - (size.tokens - size.unchanged) if size.unchanged else 0
+    cached = min(max(cached if cached >= price.shortest_cached else 0, at_least), prompt)
+    return Usage(prompt, cached, prompt - cached if billed.written else 0, billed.output)
+
+
+def _input_cost(usage: Usage, price: Price) -> float:
+    cached = usage.cached or 0
+    plain = max(usage.prompt - cached - usage.written, 0)
+    return plain * price.input + cached * price.read + usage.written * price.write

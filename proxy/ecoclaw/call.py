@@ -1,0 +1,150 @@
+"""One request's dealings with the model: the body of each round, recall, and the account."""
+
+import asyncio
+
+from yarl import URL
+
+from ecoclaw import accounts
+from ecoclaw.accounts import Account, Size
+from ecoclaw.bookkeeper import Bookkeeper
+from ecoclaw.conversation import Conversation
+from ecoclaw.exchanges import Exchanges
+from ecoclaw.protocols.base import Prompt, Reply, Round, Usage
+from ecoclaw.records import Exchange
+from ecoclaw.situation import Situation
+from ecoclaw.store import Owner
+from ecoclaw_policies import recall
+from ecoclaw_policies.ledger import size
+from ecoclaw_policies.plan import is_warm
+from ecoclaw_policies.transcript import RECALL_TOOL, Item, Kind
+
+RECALL_ROUNDS = 4  # then one round is refused its recall, and the next is allowed no tool at all
+
+
+class Call:
+    def __init__(
+        self,
+        situation: Situation,
+        before: Conversation,
+        after: Conversation,
+        exchanges: Exchanges,
+        books: Bookkeeper,
+        failure: str,
+    ) -> None:
+        self._situation, self._before, self._after = situation, before, after
+        self._exchanges, self._books = exchanges, books
+        self._protocol = situation.incoming.protocol
+        self._observed = situation.settings.mode == "observe"
+        self._history = after.render(self._protocol, situation.request.messages)
+        self._hidden: list[bytes] = []  # what has passed upstream since the prompt
+        self._hidden_items: list[Item] = []
+        self._usages: list[Usage | None] = []
+        self._tokens = situation.fixed_tokens(after.entry.offered) + after.ledger.tokens
+        decision = after.ledger.last
+        self.account = Account(
+            time=situation.time,
+            tenant=situation.tenant,
+            session=after.entry.session,
+            model=situation.request.model,
+            requests=1,
+            checkpoints=int(bool(decision.checkpoint) and before is not after),
+            fallbacks=int(bool(failure)),
+            observed=int(self._observed),
+            decision=after.key.hex(),
+            note=failure or decision.checkpoint or decision.held,
+        )
+
+    @property
+    def _serves_recall(self) -> bool:
+        return self._after.entry.offered and not self._observed
+
+    def reply(self) -> Reply:
+        return self._protocol.reply(self._situation.request, self._serves_recall)
+
+    def body(self, upstream: URL) -> bytes:
+        """For the next round."""
+        situation = self._situation
+        if self._observed:
+            return situation.body
+        prompt = Prompt(
+            system=situation.head.system,
+            messages=[*self._history, *self._hidden],
+            stable=situation.settings.stable_prefix,
+            offer_recall=self._after.entry.offered,
+            head=situation.head.digest.hex(),
+            host=upstream.host or "",
+            last_round=len(self._usages) > RECALL_ROUNDS,
+        )
+        return self._protocol.write(situation.request, prompt)
+
+    async def follow(self, round: Round) -> bool:
+        """Take a round's outcome and answer its recalls. True if the model must be asked again.
+
+        After the last round, any hidden exchange is stored before this returns.
+        """
+        self._usages.append(round.usage)
+        if not (self._serves_recall and round.complete):
+            return False
+        items = [item for message in round.messages for item in self._protocol.parse(message)]
+        calls = [item for item in items if item.kind is Kind.CALL]
+        recalls = [call for call in calls if call.tool == RECALL_TOOL]
+        if recalls and round.truncated:
+            return False
+        self._hidden += round.messages
+        self._hidden_items += items
+        if recalls:
+            self.account.recalls += len(recalls)
+            results = self._protocol.results(await asyncio.to_thread(self._answer, recalls))
+            self._hidden += results
+            self._hidden_items += (item for each in results for item in self._protocol.parse(each))
+            if len(recalls) == len(calls) and len(self._usages) <= RECALL_ROUNDS + 1:
+                return True
+        if self.account.recalls:
+            owner = Owner(self.account.tenant, self.account.session)
+            exchange = Exchange(tuple(message.decode() for message in self._hidden))
+            if not await self._exchanges.keep(owner, self._after, self._hidden_items, exchange):
+                self.account.fallbacks = 1
+        return False
+
+    def _answer(self, recalls: list[Item]) -> list[tuple[Item, str]]:
+        if len(self._usages) > RECALL_ROUNDS:
+            return [(call, recall.EXHAUSTED) for call in recalls]
+        limits = (self._situation.settings.max_prompt_tokens, self._situation.price.window)
+        used = self._tokens + sum(item.tokens for item in self._hidden_items)
+        room = min([recall.BUDGET, *(limit - used for limit in limits if limit)])
+        share = room // len(recalls) - recall.MARGIN
+        return [(call, recall.answer(self._after.transcript, call.text, share)) for call in recalls]
+
+    def close(self, failure: str = "") -> None:
+        """Book the request, however it ended. A round that failed without a bill costs nothing."""
+        if failure:
+            self.account.note = failure
+        if self._usages:
+            price = self._situation.price
+            accounts.settle(self.account, price, self._received(), self._sent(), self._usages)
+        self._books.add(self.account)
+
+    def _received(self) -> Size:
+        situation, before, after = self._situation, self._before, self._after
+        head = situation.head.client_tokens
+        unchanged = 0
+        if self._warm and before.entry.client_head == situation.head.client_digest:
+            unchanged = head + before.ledger.last.received - before.hidden_tokens
+        elif self._warm:
+            unchanged = situation.request.tools.tokens
+        history = after.ledger.last.received - after.hidden_tokens
+        return Size(head + history + situation.trailer_tokens, unchanged)
+
+    def _sent(self) -> Size:
+        ledger, unchanged = self._after.ledger, 0
+        if self._warm:
+            new = size(ledger.last.slots) if self._before is not self._after else 0
+            unchanged = self._tokens - self._situation.trailer_tokens - new
+        return Size(self._tokens, unchanged)
+
+    @property
+    def _warm(self) -> bool:
+        last = self._before.ledger.last
+        return is_warm(
+            last, self._after.ledger.last.head, self._situation.time, self._situation.cache
+        )

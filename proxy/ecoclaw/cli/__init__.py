@@ -1,0 +1,24 @@
+"""The `ecoclaw` command. Each subcommand is one file, and imports what it needs when it runs."""
+
+import sys
+
+import typer
+
+from ecoclaw.cli import demo, purge, serve, stats
+from ecoclaw.errors import EcoClawError
+
+app = typer.Typer(
+    help="Make an LLM agent's long sessions cheap, with nothing lost.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+)
+for command in (serve.serve, demo.demo, stats.stats, purge.purge):
+    app.command()(command)
+
+
+def main() -> None:
+    try:
+        app(prog_name="ecoclaw")
+    except EcoClawError as error:
+        sys.exit(f"ecoclaw: {error}")

@@ -1,0 +1,5 @@
+def demo() -> None:
+    """See it work, with no key and no network."""
+    from ecoclaw.demo import run
+
+    run()

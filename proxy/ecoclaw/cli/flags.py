@@ -1,0 +1,50 @@
+"""Command-line flags, made from the settings so that each setting is described once."""
+
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args, get_origin
+
+import typer
+
+from ecoclaw import settings
+from ecoclaw.settings import Settings
+
+Command = Callable[..., None]
+STORE = ("state_dir",)  # the settings that say where the store is
+
+_CONFIG = Annotated[Path | None, typer.Option(help="A TOML file. By default, ./ecoclaw.toml.")]
+
+
+def with_settings(*names: str) -> Callable[[Command], Command]:
+    """Give a command flags for these settings (or all), and the result as its first argument."""
+    flags = names or tuple(sorted(Settings.model_fields, key=lambda name: name != "upstream"))
+
+    def decorate(command: Command) -> Command:
+        def run(config: Path | None, **given: Any) -> None:
+            chosen = {name: given.pop(name) for name in flags}
+            command(settings.load(chosen, config), **given)
+
+        own = list(inspect.signature(command).parameters.values())[1:]
+        added = [_parameter("config", _CONFIG), *(_parameter(name, _flag(name)) for name in flags)]
+        run.__dict__["__signature__"] = inspect.Signature([*own, *added])
+        run.__annotations__ = {each.name: each.annotation for each in (*own, *added)}
+        run.__name__, run.__doc__ = command.__name__, command.__doc__
+        return run
+
+    return decorate
+
+
+def _parameter(name: str, kind: Any) -> inspect.Parameter:
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
+
+
+def _flag(name: str) -> Any:
+    """Values stay text, for pydantic to judge."""
+    field = Settings.model_fields[name]
+    origin = get_origin(field.annotation)
+    kind: Any = bool if field.annotation is bool else list[str] if origin is tuple else str
+    values = "|".join(get_args(field.annotation)) if origin is Literal else "VALUE"
+    default = str(field.default) if isinstance(field.default, str | int) else False
+    option = typer.Option(help=field.description, metavar=values, show_default=default)
+    return Annotated[kind | None, option]

@@ -1,0 +1,115 @@
+"""Deciding a request's prompt once: what is decided already is replayed, and what is new is stored
+before it is used.
+"""
+
+import asyncio
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from ecoclaw import identity, records
+from ecoclaw.conversation import Conversation
+from ecoclaw.estimation import Estimation
+from ecoclaw.exchanges import Exchanges
+from ecoclaw.ledgers import Ledgers
+from ecoclaw.records import Entry, Exchange, Pending
+from ecoclaw.situation import Situation
+from ecoclaw.store import Owner, Record, Store
+from ecoclaw_estimator import Verdict
+from ecoclaw_policies.plan import plan
+
+RACES = 3  # how often to look again after another request has committed first
+
+
+class Untouchable(Exception):
+    """The request has to go as it came."""
+
+
+@dataclass
+class _Basis:
+    """What a new decision is made from."""
+
+    situation: Situation
+    known: Conversation
+    key: bytes
+    exchange: Exchange | None
+    verdict: Verdict
+    pending: Pending | None
+
+    @property
+    def owner(self) -> Owner:
+        situation = self.situation
+        if situation.one_shot:
+            return Owner(situation.tenant, identity.loose_session(situation.tenant, situation.time))
+        session = self.known.entry.session or identity.digest(self.key, size=8).hex()
+        return Owner(situation.tenant, session)
+
+    @cached_property
+    def grown(self) -> Conversation:
+        return self.known.extended(self.situation.incoming, self.situation.depth, self.exchange)
+
+
+class Decider:
+    """Both methods return the conversation as it was last decided, and as it is decided now."""
+
+    def __init__(self, store: Store, exchanges: Exchanges, estimation: Estimation) -> None:
+        self._ledgers = Ledgers(store)
+        self._exchanges = exchanges
+        self._estimation = estimation
+
+    async def decide(self, situation: Situation) -> tuple[Conversation, Conversation]:
+        if situation.one_shot:
+            basis = _Basis(situation, Conversation(), b"", None, Verdict(), None)
+            return basis.known, await asyncio.to_thread(self._plan, basis, "a one-shot call")
+        for _ in range(RACES):
+            known, key = await self._ledgers.find(situation.incoming, situation.head)
+            if known.depth == situation.depth:
+                return known, known
+            basis = await self._basis(situation, known, key)
+            if self._estimation.is_remote:
+                grown = await asyncio.to_thread(getattr, basis, "grown")
+                basis.verdict, basis.pending = await self._estimation.remotely(
+                    basis.owner, key, grown.transcript, basis.verdict, basis.pending
+                )
+            decided = await asyncio.to_thread(self._plan, basis)
+            if await self._ledgers.commit(basis.owner, decided):
+                break
+        return known, decided
+
+    async def carry_on(self, situation: Situation, why: str) -> tuple[Conversation, Conversation]:
+        """Decide from memory, and cut nothing. The next commit stores this decision too."""
+        known, head = self._ledgers.remembered(situation.incoming, situation.head), situation.head
+        if known.depth == situation.depth:
+            return known, known
+        key = situation.incoming.chain.keys(situation.depth, head.digest, head.variant)[1]
+        basis = await self._basis(situation, known, key, from_memory=True)
+        return known, self._ledgers.remember(await asyncio.to_thread(self._plan, basis, why))
+
+    async def _basis(
+        self, situation: Situation, known: Conversation, key: bytes, from_memory: bool = False
+    ) -> _Basis:
+        exchange = await self._exchanges.find(known, situation.incoming, from_memory)
+        return _Basis(situation, known, key, exchange, known.ledger.verdict, known.entry.pending)
+
+    def _plan(self, basis: _Basis, no_cuts: str = "") -> Conversation:
+        situation, known, grown = basis.situation, basis.known, basis.grown
+        verdict = basis.verdict
+        if not no_cuts:
+            verdict = self._estimation.locally(grown.transcript, verdict)
+        occasion = situation.occasion(known, no_cuts)
+        planned = plan(grown.transcript, known.ledger, verdict, situation.settings, occasion)
+        if planned is None:
+            raise Untouchable("its open thinking is signed over a prompt that was not ours")
+        entry = Entry(
+            session=basis.owner.session,
+            parent=known.key,
+            depth=situation.depth,
+            variant=situation.head.variant,
+            decision=planned.decision,
+            client_head=situation.head.client_digest,
+            offered=occasion.can_recall,
+            exchange=basis.exchange,
+            pending=basis.pending,
+        )
+        new = [records.original(entry.session, *each) for each in planned.originals.items()]
+        new.append(Record(basis.key, "entry", records.encode(entry)))
+        return replace(grown.decided(basis.key, entry), unsaved=(*known.unsaved, *new))

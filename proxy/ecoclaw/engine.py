@@ -1,0 +1,121 @@
+"""From a request body to the prompt that is sent for it. No HTTP here.
+
+    bytes -> protocol.read -> `Situation` -> `Decider` (ledger, plan(), store) -> `Call`
+
+Our failure is not the agent's. If a policy, the estimator or the store fails, the prompt is the
+last good one followed by the new messages as they are; if even that fails, it is the client's own.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import time
+import traceback
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+from ecoclaw import bookkeeper, identity
+from ecoclaw.accounts import Account
+from ecoclaw.bookkeeper import Bookkeeper
+from ecoclaw.call import Call
+from ecoclaw.conversation import Incoming
+from ecoclaw.decider import Decider, Untouchable
+from ecoclaw.errors import StoreError
+from ecoclaw.estimation import Estimation
+from ecoclaw.exchanges import Exchanges
+from ecoclaw.head import read_head
+from ecoclaw.prices import Prices
+from ecoclaw.protocols.base import Protocol
+from ecoclaw.rawjson import NotJson, WrongShape
+from ecoclaw.settings import Settings
+from ecoclaw.situation import Situation
+from ecoclaw.store import Store, open_store
+from ecoclaw_policies import tokens
+
+log = logging.getLogger(__name__)
+
+
+class Engine:
+    def __init__(self, settings: Settings, store: Store, clock: Callable[[], float]) -> None:
+        self.settings, self.store, self.clock = settings, store, clock
+        self.books = Bookkeeper(store, settings, clock)
+        self._prices = Prices(settings)
+        self._chains = identity.Chains()
+        self._exchanges = Exchanges(store, clock)
+        self._estimation = Estimation(settings, store, self.books, clock)
+        self._decider = Decider(store, self._exchanges, self._estimation)
+
+    @classmethod
+    @asynccontextmanager
+    async def running(
+        cls, settings: Settings, clock: Callable[[], float] = time.time
+    ) -> AsyncIterator[Engine]:
+        engine = cls(settings, await open_store(settings), clock)
+        tokens.encoding()  # loaded now, so that no request waits for it
+        engine._prices.of("")
+        await engine.books.sweep()
+        chores = [engine.books.keep_writing(), engine.books.keep_sweeping()]
+        tasks = [asyncio.create_task(chore) for chore in chores]
+        try:
+            yield engine
+        finally:
+            for task in tasks:
+                task.cancel()
+            await engine._estimation.close()
+            await engine.books.flush()
+            await engine.store.aclose()
+
+    async def report(self, session: str | None = None) -> dict[str, Any]:
+        await self.books.flush()
+        return await bookkeeper.report(self.store, session)
+
+    async def prepare(self, protocol: Protocol, body: bytes, tenant: str = "") -> Call | None:
+        """None means: forward `body` as it is. Raises `NotJson`, or `RecursionError`."""
+        try:
+            return await self._call(await asyncio.to_thread(self._assess, protocol, body, tenant))
+        except (WrongShape, Untouchable) as reason:
+            self.count_untouched(tenant, f"forwarded as it came: {reason}")
+        except (NotJson, RecursionError):
+            raise
+        except Exception as error:  # noqa: BLE001 (the second fallback described above)
+            self.count_untouched(tenant, _logged(error), fallbacks=1)
+        return None
+
+    def count_untouched(self, tenant: str, note: str, fallbacks: int = 0) -> None:
+        now = self.clock()
+        session = identity.loose_session(tenant, now)
+        account = Account(time=now, tenant=tenant, session=session, model="", note=note)
+        account.requests, account.fallbacks = 1, fallbacks
+        self.books.add(account)
+
+    def _assess(self, protocol: Protocol, body: bytes, tenant: str) -> Situation:
+        request, settings = protocol.read(body), self.settings
+        if not request.messages:
+            raise Untouchable("it has no history")
+        scope = f"{tenant}/observed" if settings.mode == "observe" else tenant
+        incoming = Incoming(protocol, request, self._chains.of(scope, protocol, request))
+        head, price = read_head(request, settings.stable_prefix), self._prices.of(request.model)
+        return Situation(body, incoming, head, price, settings, tenant, self.clock())
+
+    async def _call(self, situation: Situation) -> Call:
+        failure = ""
+        try:
+            before, after = await self._decider.decide(situation)
+        except (WrongShape, Untouchable):
+            raise
+        except Exception as error:  # noqa: BLE001 (the first fallback described above)
+            failure = _logged(error)
+            before, after = await self._decider.carry_on(situation, failure)
+        return Call(situation, before, after, self._exchanges, self.books, failure)
+
+
+def _logged(error: Exception) -> str:
+    """Another's message may quote the prompt, so only its type and its place are given."""
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    place = f"{type(error).__name__} at {Path(frame.filename).name}:{frame.lineno}"
+    failure = f"fell back: {error if isinstance(error, StoreError) else place}"
+    log.warning("%s", failure)
+    return failure

@@ -1,0 +1,88 @@
+"""Finding and committing a conversation's ledger. The store is the truth; memory is a cache."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import replace
+from itertools import takewhile
+
+from cachetools import LRUCache
+
+from ecoclaw import records
+from ecoclaw.conversation import Conversation, Incoming
+from ecoclaw.head import Head
+from ecoclaw.records import Entry
+from ecoclaw.store import Owner, Store
+
+MOST_CHARACTERS = 96_000_000
+
+
+class Ledgers:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._memory = LRUCache[bytes, Conversation](MOST_CHARACTERS, lambda c: c.characters)
+
+    def remembered(self, incoming: Incoming, head: Head) -> Conversation:
+        """The longest prefix that this process knows of."""
+        for key in incoming.chain.all_keys(head.digest, head.variant):
+            known = self._memory.get(key)
+            if known and _fits(known.entry, incoming, head):
+                return known
+        return Conversation()
+
+    async def find(self, incoming: Incoming, head: Head) -> tuple[Conversation, bytes]:
+        """The longest prefix that has been decided, and the key for a decision on the whole."""
+        known, chain = self.remembered(incoming, head), incoming.chain
+        keys = list(takewhile(known.key.__ne__, chain.all_keys(head.digest, head.variant)))
+        stored = await self._store.get([*keys, known.key])
+        if known.key and known.key not in stored and not known.unsaved:  # purged, or expired
+            self._memory.pop(known.key, None)
+            return await self.find(incoming, head)
+        special, usual = chain.keys(len(chain.links), head.digest, head.variant)
+        for key in filter(stored.__contains__, keys):
+            if _fits(records.decode(stored[key], Entry), incoming, head):
+                known = await self._load(key, stored, known, incoming) or known
+                break
+        return known, special if usual in stored else usual
+
+    async def _load(
+        self, key: bytes, stored: dict[bytes, bytes], known: Conversation, incoming: Incoming
+    ) -> Conversation | None:
+        """Follow the entries back to `known`, or to the start, and replay them."""
+        path: list[tuple[bytes, Entry]] = []
+        while key and key != known.key:
+            if key not in stored:
+                stored |= await self._store.get([key])
+            if key not in stored:
+                return None
+            path.append((key, records.decode(stored[key], Entry)))
+            key = path[-1][1].parent
+            await asyncio.sleep(0)
+
+        def replay(conversation: Conversation) -> Conversation:
+            for key, entry in reversed(path):
+                conversation = conversation.extended(incoming, entry.depth, entry.exchange)
+                conversation = conversation.decided(key, entry)
+            return conversation
+
+        return self.remember(await asyncio.to_thread(replay, known if key else Conversation()))
+
+    async def commit(self, owner: Owner, decided: Conversation) -> bool:
+        """Store a decision and its originals. False if another was committed first."""
+        now = decided.ledger.last.time
+        taken = await self._store.put(owner, decided.unsaved, now)
+        if decided.key not in taken:
+            self.remember(replace(decided, unsaved=()))
+        return decided.key not in taken
+
+    def remember(self, conversation: Conversation) -> Conversation:
+        """The parent stays too, for a side request's sake; older ones can be reloaded."""
+        if parent := self._memory.get(conversation.entry.parent):
+            self._memory.pop(parent.entry.parent, None)
+        with suppress(ValueError):  # larger than the whole allowance
+            self._memory[conversation.key] = conversation
+        return conversation
+
+
+def _fits(entry: Entry, incoming: Incoming, head: Head) -> bool:
+    """A decision on the very same history is replayed only for the very same head."""
+    return entry.depth < len(incoming.chain.links) or entry.variant == head.variant

@@ -1,0 +1,1 @@
+"""Wire protocols. Each translates between its own form and the neutral transcript, and no more."""

@@ -1,0 +1,121 @@
+"""The seam between a wire protocol and everything else."""
+
+from __future__ import annotations
+
+import typing
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from ecoclaw.rawjson import Span
+from ecoclaw.sse import Event
+from ecoclaw_policies.transcript import Item
+
+
+@dataclass
+class Request:
+    """A request body in pieces. Spans are the client's own bytes."""
+
+    fields: dict[str, Span]
+    model: str
+    system: list[str]  # the opening system texts
+    tools: Tools
+    messages: list[Span]  # the history, after the opening system text
+    opening: list[Span] = field(default_factory=list)  # the messages that `system` was read from
+    trailer: list[Span] = field(default_factory=list)  # a harness message that is always last
+    streamed: bool = False
+    cannot_recall: str = ""  # why a recall could not be answered in this request, if so
+    cannot_offer: bool = False  # whether even listing the tool would do harm
+    cache_seconds: float | None = None  # the cache lifetime that the client asked for
+
+
+@dataclass(frozen=True)
+class Tools:
+    """The client's tools, in canonical order."""
+
+    spans: tuple[bytes, ...] = ()
+    names: frozenset[str] = frozenset()
+    digest: bytes = b""  # of their meaning, which leaves out cache markers and order
+    tokens: int = 0
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """What is to be sent in the place of a request's own."""
+
+    system: list[str]  # one for each of the request's
+    messages: list[Span]
+    stable: bool  # order the tools, and help the provider's cache where that is known to be safe
+    offer_recall: bool
+    head: str  # a digest of the model, the tools and the system text
+    host: str  # of the upstream, for choices that depend on the provider
+    last_round: bool = False  # the model must answer now, without tools
+
+
+@dataclass(frozen=True)
+class Usage:
+    """What the provider billed. `prompt` includes the tokens read from and written to its cache."""
+
+    prompt: int
+    cached: int | None = None  # None if the provider does not say
+    written: int = 0
+    output: int = 0
+
+
+@dataclass(frozen=True)
+class Round:
+    """One answer from upstream."""
+
+    messages: list[bytes]  # as they would stand in a later request, reasoning and all
+    usage: Usage | None
+    complete: bool  # it reached its own end, and with no error
+    truncated: bool = False  # by the output limit, so its calls may be cut short
+
+
+class Reply(typing.Protocol):
+    """The one reply that the client sees, put together from one or more rounds. No I/O."""
+
+    def feed(self, event: Event) -> bytes:
+        """Take an event of a streamed round. Returns what may go to the client at once: never a
+        recall call, nor an event that would end the reply.
+        """
+
+    def take(self, body: bytes) -> None:
+        """Take the whole of a round that is not streamed. Raises ValueError if it is no reply."""
+
+    def end_round(self) -> Round: ...
+
+    def close(self) -> bytes:
+        """After the last round: the events that were held back, or the whole body."""
+
+    def fail(self, body: bytes) -> bytes:
+        """The event that ends a stream as broken, given an error body."""
+
+
+class Protocol(typing.Protocol):
+    """Stored decisions count items, so the way in which `parse` divides a message never changes."""
+
+    name: str
+
+    def read(self, body: bytes) -> Request:
+        """Raises NotJson, or WrongShape for JSON that should be forwarded as it is."""
+
+    def parse(self, message: Span) -> list[Item]:
+        """One or more items, which do not depend on cache markers or on string versus list."""
+
+    def edit(self, message: Span, texts: Mapping[int, str | None]) -> bytes:
+        """The message with the texts of some of its items replaced or, for None, left out."""
+
+    def card(self, text: str) -> bytes:
+        """A user message."""
+
+    def results(self, answers: Sequence[tuple[Item, str]]) -> list[bytes]:
+        """The messages that answer these calls."""
+
+    def rename_calls(self, message: Span, ids: Mapping[str, str]) -> bytes:
+        """The model's message with some call ids replaced."""
+
+    def write(self, request: Request, prompt: Prompt) -> bytes: ...
+
+    def reply(self, request: Request, hide_recall: bool) -> Reply: ...
+
+    def error(self, status: int, message: str) -> bytes: ...

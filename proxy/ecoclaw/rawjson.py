@@ -1,0 +1,90 @@
+"""JSON taken apart and put together as spans of its own bytes, so that what we do not edit is
+never re-encoded: not a 19-digit id, not `1.0`, not half an emoji.
+
+msgspec and orjson are fast but refuse a lone surrogate and NaN, which clients do send. Each
+function here falls back to the standard library for those.
+"""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import msgspec
+import orjson
+
+Span = bytes | msgspec.Raw
+
+_OBJECT = msgspec.json.Decoder(dict[str, msgspec.Raw])
+_ARRAY = msgspec.json.Decoder(list[msgspec.Raw])
+_LENIENT = json.JSONDecoder(parse_int=str)
+_PUNCTUATION = re.compile(r"[ \t\r\n]*[,:]?[ \t\r\n]*")
+
+
+class NotJson(ValueError):
+    pass
+
+
+class WrongShape(ValueError):
+    """JSON, but not what was looked for."""
+
+
+def loads(span: Span) -> Any:
+    """For reading only: a very large integer comes back as a float."""
+    try:
+        return orjson.loads(memoryview(span))
+    except orjson.JSONDecodeError:
+        try:
+            return json.loads(bytes(span).decode(errors="replace"))
+        except ValueError as error:
+            raise NotJson(str(error)) from None
+
+
+def dumps(value: Any) -> bytes:
+    try:
+        return orjson.dumps(value)
+    except orjson.JSONEncodeError:
+        return json.dumps(value, separators=(",", ":")).encode()
+
+
+def fields(span: Span) -> dict[str, Span]:
+    try:
+        return dict(_OBJECT.decode(span))
+    except (msgspec.DecodeError, UnicodeError):
+        parts = _slow_split(span, "{")
+        return {loads(name): value for name, value in zip(parts, parts, strict=True)}
+
+
+def elements(span: Span) -> list[Span]:
+    try:
+        return list(_ARRAY.decode(span))
+    except (msgspec.DecodeError, UnicodeError):
+        return list(_slow_split(span, "["))
+
+
+def array(spans: Iterable[Span]) -> bytes:
+    return b"[%b]" % b",".join(spans)
+
+
+def object_of(members: Mapping[str, Span]) -> bytes:
+    return b"{%b}" % b",".join(b"%b:%b" % (dumps(name), value) for name, value in members.items())
+
+
+def with_fields(span: Span, **changes: Span | None) -> bytes:
+    """The same object with some members replaced, added or, for None, removed."""
+    members = fields(span) | changes
+    return object_of({name: value for name, value in members.items() if value is not None})
+
+
+def _slow_split(span: Span, opening: str) -> Iterator[bytes]:
+    text = bytes(span).decode("latin-1").strip(" \t\r\n")  # so that a character is a byte
+    try:
+        _LENIENT.decode(text)
+    except ValueError as error:
+        raise NotJson(str(error)) from None
+    if not text.startswith(opening):
+        raise WrongShape(f"expected {opening}")
+    end = 1
+    while (start := end + len(_PUNCTUATION.match(text, end)[0])) < len(text) - 1:  # type: ignore[index]
+        _, end = _LENIENT.raw_decode(text, start)
+        yield text[start:end].encode("latin-1")

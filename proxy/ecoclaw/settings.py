@@ -1,0 +1,147 @@
+"""Every setting, once. Flags beat `ECOCLAW_*` variables, which beat `ecoclaw.toml`."""
+
+import difflib
+import os
+import re
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import platformdirs
+from pydantic import Field, SecretStr, ValidationError, field_validator, model_validator
+from yarl import URL
+
+from ecoclaw.errors import EcoClawError
+from ecoclaw_policies.policy import Policy
+
+PREFIX = "ECOCLAW_"
+DEFAULT_FILE = Path("ecoclaw.toml")
+PAPER = {"turnbatch": 3, "keep_completed_tasks": 1, "cache_aware": False, "ageing": False}
+
+
+class Settings(Policy):
+    upstream: str = "https://api.openai.com/v1"
+    """The model's base URL."""
+    host: str = "127.0.0.1"
+    """The address to listen on."""
+    port: int = Field(default=8686, ge=0, le=65535)
+    """The port to listen on."""
+    state_dir: Path = Field(default_factory=lambda: platformdirs.user_data_path("ecoclaw"))
+    """Where prompts and accounts are stored. By default, your data folder."""
+    mode: Literal["default", "paper", "observe"] = "default"
+    """`paper` has the published settings. `observe` only reports what it would save."""
+    estimator: Literal["local", "llm", "off"] = "local"
+    """What judges whether a task is completed."""
+    estimator_model: str | None = None
+    """The `llm` estimator's model, as litellm names it."""
+    estimator_base_url: str | None = None
+    """Where that model is served, if not at its provider."""
+    estimator_api_key: SecretStr | None = None
+    """That model's key. A client's key is never used."""
+    estimator_wait: bool = False
+    """Hold each request for the `llm` estimator's verdict, so that runs repeat."""
+    turnbatch: int = Field(default=1, ge=1)
+    """Estimate task states after every so many user turns."""
+    input_price: float | None = Field(default=None, ge=0, allow_inf_nan=False)
+    """Dollars a million input tokens, in the place of litellm's table."""
+    output_price: float | None = Field(default=None, ge=0, allow_inf_nan=False)
+    """Dollars a million output tokens."""
+    cache_read_ratio: float | None = Field(default=None, gt=0, le=1)
+    """The price of a cached token, as a multiple of the input price."""
+    cache_write_ratio: float | None = Field(default=None, ge=1, allow_inf_nan=False)
+    """The price of writing a token to the cache, likewise."""
+    cache_seconds: float | None = Field(default=None, gt=0)
+    """How long the provider's cache lasts when idle."""
+    context_window: int | None = Field(default=None, ge=500)
+    """The most input tokens that the model takes."""
+    max_body_mb: int = Field(default=128, ge=1)
+    """The largest request body, after decompression."""
+    retention_days: float = Field(default=30, gt=0)
+    """Delete a session that has been idle this long."""
+    max_store_mb: float = Field(default=2048, gt=0)
+    """Above this size, delete the sessions that have been idle longest."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _mode_defaults(cls, given: dict[str, Any]) -> dict[str, Any]:
+        if given.get("mode") != "paper":
+            return given
+        estimator = "llm" if given.get("estimator_model") else "local"
+        return PAPER | {"estimator": estimator, "estimator_wait": True} | given
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.estimator == "llm" and not self.estimator_model:
+            raise ValueError("estimator: 'llm' needs estimator_model, such as openai/gpt-5.4-mini")
+        if self.eviction == "coupled" and self.estimator != "llm":
+            raise ValueError(
+                "eviction: 'coupled' leaves it to a model, so it needs estimator 'llm'"
+            )
+        return self
+
+    @field_validator("protect_tools", "protect_files", mode="before")
+    @classmethod
+    def _patterns(cls, given: Any) -> Any:
+        if isinstance(given, str):
+            return [pattern.strip() for pattern in given.split(",") if pattern.strip()]
+        return given
+
+    @field_validator("state_dir")
+    @classmethod
+    def _home(cls, given: Path) -> Path:
+        return given.expanduser()
+
+    @field_validator("upstream")
+    @classmethod
+    def _base_url(cls, given: str) -> str:
+        url = URL(given.strip())
+        if url.scheme not in ("http", "https") or not url.host:
+            raise ValueError("type a whole URL, such as http://localhost:8000/v1")
+        if url.user or url.password:
+            raise ValueError("leave out the user and password; the client's own key is forwarded")
+        path = re.sub(r"(/chat/completions|/responses)?/*$", "", url.path, count=1)
+        if not re.search(r"/v\d|/deployments/", path):
+            path += "/v1"
+        return str(url.with_path(path).with_query(url.query))
+
+
+def load(flags: Mapping[str, Any], config: Path | None = None) -> Settings:
+    """Settings from all three sources. A refusal names the setting and where it was given."""
+    variables = {name: value for name, value in os.environ.items() if name.startswith(PREFIX)}
+    named = variables.pop(f"{PREFIX}CONFIG", None)
+    file = config or (Path(named) if named else DEFAULT_FILE if DEFAULT_FILE.exists() else None)
+    given = {name.replace("-", "_"): (v, f"{name} in {file}") for name, v in _read(file).items()}
+    given |= {name.removeprefix(PREFIX).lower(): (v, name) for name, v in variables.items() if v}
+    given |= {
+        name: (v, f"--{name.replace('_', '-')}") for name, v in flags.items() if v is not None
+    }
+    try:
+        return Settings.model_validate({name: value for name, (value, _) in given.items()})
+    except ValidationError as refusal:
+        sources = {name: source for name, (_, source) in given.items()}
+        raise EcoClawError("; ".join(_explain(e, sources) for e in refusal.errors())) from None
+
+
+def _read(file: Path | None) -> dict[str, Any]:
+    if file is None:
+        return {}
+    try:
+        raw = file.read_bytes()
+        wide = raw.startswith((b"\xff\xfe", b"\xfe\xff"))  # as PowerShell writes
+        return tomllib.loads(raw.decode("utf-16" if wide else "utf-8-sig"))
+    except OSError as error:
+        raise EcoClawError(f"cannot read {file}: {error.strerror}") from None
+    except ValueError as error:
+        raise EcoClawError(f"{file} is not valid TOML: {error}") from None
+
+
+def _explain(error: Mapping[str, Any], sources: Mapping[str, str]) -> str:
+    message = str(error["msg"]).removeprefix("Value error, ")
+    if not error["loc"]:
+        return message
+    name = error["loc"][0]
+    if error["type"] == "extra_forbidden":
+        close = difflib.get_close_matches(name, Settings.model_fields, n=1)
+        message = "no such setting" + (f"; did you mean {close[0]}?" if close else "")
+    return f"{sources.get(name, name)}: {message}"
