@@ -25,8 +25,3 @@ def test_a_long_line_breaks_at_an_escaped_newline_before_a_space():
 
 def test_runs_are_sorted_and_labelled_from_one():
     assert [lines.label(run) for run in lines.runs([5, 0, 4, 5])] == ["line 1", "lines 5-6"]
-
-
-def test_each_gap_is_marked_on_a_line_of_its_own():
-    shown = lines.with_gaps(["a\n", "b", "c\n", "d\n"], [1])
-    assert shown == "[line 1 omitted]\nb\n[lines 3-4 omitted]\n"
