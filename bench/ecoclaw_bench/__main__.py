@@ -1,0 +1,3 @@
+from ecoclaw_bench.cli import main
+
+main()
