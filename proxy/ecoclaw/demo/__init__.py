@@ -1,0 +1,20 @@
+"""`ecoclaw demo`: one generated session with and without the proxy, with no key or network."""
+
+import asyncio
+import tempfile
+from pathlib import Path
+
+from rich.console import Console
+
+
+def run() -> None:
+    # Imported here so that using the generated sessions does not load the SDK and the server.
+    from ecoclaw.demo import agent, display
+
+    console = Console(highlight=False)
+    console.width = min(console.width, 88)
+    display.introduce(console)
+    with tempfile.TemporaryDirectory(prefix="ecoclaw-demo-") as folder, console.status("Working"):
+        direct = asyncio.run(agent.direct(Path(folder)))
+        proxied = asyncio.run(agent.proxied(Path(folder)))
+    display.conclude(console, direct, proxied)
