@@ -1,0 +1,27 @@
+import pytest
+
+from support.rig import rigged
+
+
+@pytest.fixture
+async def rig(tmp_path, monkeypatch):
+    """A proxy with default settings. `rig.start(...)` restarts it with others."""
+    monkeypatch.chdir(tmp_path)
+    async with rigged(tmp_path / "state") as rig:
+        await rig.start()
+        yield rig
+
+
+@pytest.fixture
+def upstream(rig):
+    return rig.upstream
+
+
+@pytest.fixture
+def agent(rig):
+    return rig.agent()
+
+
+@pytest.fixture(params=[False, True], ids=["whole", "streamed"])
+def either_agent(rig, request):
+    return rig.agent(stream=request.param)

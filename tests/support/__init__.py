@@ -1,0 +1,1 @@
+"""Scripted upstreams, a scripted agent and the builders that the tests share."""
