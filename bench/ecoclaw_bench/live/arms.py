@@ -1,0 +1,100 @@
+"""The ways to the model that a run compares."""
+
+import os
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
+from dataclasses import dataclass
+
+import openai
+from pydantic import ValidationError
+from yarl import URL
+
+from ecoclaw import settings
+from ecoclaw.errors import EcoClawError
+from ecoclaw.prices import Price, Prices
+from ecoclaw.store import open_store
+from ecoclaw_bench import launch
+from ecoclaw_bench.live.agent import Json, Model
+from ecoclaw_bench.live.meter import Budget, DirectMeter, Meter, ProxyMeter
+from ecoclaw_bench.live.results import DIRECT, Arm
+
+RETRIES = 4
+NAMED: dict[str, Json] = {"full": {}, "paper": {"mode": "paper"}}
+
+_NOT_FOR_AN_ARM = {"upstream", "host", "port", "state_dir", "estimator_api_key"}
+
+
+def parse(specs: Sequence[str], turnbatches: str, shared: Json) -> list[Arm]:
+    """An arm is a name, settings, or both: `paper,turnbatch=5`. `shared` lies under each."""
+    sweep = [f"turnbatch={n.strip()}" for n in turnbatches.split(",") if n.strip()]
+    specs = [*(specs or ([DIRECT] if sweep else [DIRECT, "full"])), *sweep]
+    return [_arm(spec, shared) for spec in dict.fromkeys(specs)]
+
+
+def _arm(spec: str, shared: Json) -> Arm:
+    if spec == DIRECT:
+        return Arm(DIRECT, None)
+    first, *rest = spec.split(",")
+    if first not in NAMED and "=" not in first:
+        names = ", ".join([DIRECT, *NAMED])
+        raise EcoClawError(f"there is no arm {spec!r}: give {names}, or SETTING=VALUE")
+    given = shared | NAMED.get(first, {}) | assignments(rest if first in NAMED else [first, *rest])
+    if taken := _NOT_FOR_AN_ARM & set(given):
+        raise EcoClawError(f"{taken.pop()} cannot be set for an arm")
+    typed = check(given).model_dump(mode="json", include=set(given))
+    return Arm(spec, {name: given[name] if isinstance(v, list) else v for name, v in typed.items()})
+
+
+def assignments(pairs: Sequence[str]) -> Json:
+    found = {}
+    for pair in pairs:
+        name, equals, value = pair.partition("=")
+        if not equals:
+            raise EcoClawError(f"{pair!r} is not of the form NAME=VALUE")
+        found[name.strip().replace("-", "_")] = value.strip()
+    return found
+
+
+def check(given: Json) -> settings.Settings:
+    try:
+        return settings.Settings.model_validate(given)
+    except ValidationError as refusal:
+        first = refusal.errors()[0]
+        unknown = first["type"] == "extra_forbidden"
+        reason = "no such setting" if unknown else first["msg"].removeprefix("Value error, ")
+        raise EcoClawError(": ".join([*map(str, first["loc"]), reason])) from None
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """The model that every arm ends at."""
+
+    url: str
+    model: str
+    parameters: Json
+    shared: Json  # settings, of which the prices also hold for the direct arm
+
+    def price(self, arm: Arm) -> Price:
+        given = self.shared if arm.settings is None else arm.settings
+        return Prices(check(given)).of(self.model)
+
+    @asynccontextmanager
+    async def through(self, arm: Arm, budget: Budget) -> AsyncIterator[Model]:
+        async with AsyncExitStack() as stack:
+            url, price = URL(self.url), self.price(arm)
+            meter: Meter = DirectMeter(price)
+            if arm.settings is not None:
+                key = os.environ.get(f"{settings.PREFIX}ESTIMATOR_API_KEY")
+                given = {"estimator_wait": True, "estimator_api_key": key, **arm.settings}
+                proxy = await stack.enter_async_context(launch.ours(self.url, given))
+                store = await open_store(settings.Settings(state_dir=proxy.state))
+                await stack.enter_async_context(aclosing(store))
+                url, meter = URL(proxy.url), ProxyMeter(store, price)
+            client = openai.AsyncOpenAI(
+                base_url=str(url.with_query(None)),
+                default_query=dict(url.query),
+                api_key=os.environ.get("OPENAI_API_KEY") or "none",
+                max_retries=RETRIES,
+            )
+            await stack.enter_async_context(client)
+            yield Model(client, self.model, meter, budget, self.parameters)

@@ -1,0 +1,71 @@
+"""A second model that grades, called through litellm and never through the proxy."""
+
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import openai
+
+from ecoclaw.errors import EcoClawError
+from ecoclaw.prices import Price, Prices
+from ecoclaw_bench.live.agent import Json
+from ecoclaw_bench.live.errors import TaskError
+from ecoclaw_bench.live.meter import Budget, DirectMeter
+
+TRIES = 3
+SECONDS = 300
+
+
+@dataclass
+class Judge:
+    model: str
+    base_url: str | None
+    budget: Budget
+    scripted: bool = False
+
+    @property
+    def price(self) -> Price:
+        return Prices().of(self.model)
+
+    async def ask(self, messages: Sequence[Json]) -> str:
+        os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")  # or importing downloads it
+        import litellm
+
+        litellm.suppress_debug_info = True
+        self.budget.check()
+        try:
+            reply = await litellm.acompletion(
+                model=self.model,
+                api_base=self.base_url,
+                messages=list(messages),
+                temperature=0,
+                drop_params=True,
+                timeout=SECONDS,
+            )
+        except litellm.exceptions.ContextWindowExceededError:
+            raise TaskError("the work is too long for the judge to read") from None
+        except openai.OpenAIError as error:  # the base of litellm's errors
+            raise EcoClawError(f"the judge {self.model} failed: {error!s:.300}") from None
+        self.scripted |= "scripted" in f"{self.model} {reply.model}".lower()
+        self.budget.spent += (await DirectMeter(self.price)(reply.usage)).dollars or 0
+        return str(reply.choices[0].message.content or "")
+
+    async def score(self, prompt: str, key: str) -> float:
+        """The number from 0 to 1 that the judge gives as `key` of a JSON object."""
+        messages = [{"role": "user", "content": prompt}]
+        for _ in range(TRIES):
+            text = await self.ask(messages)
+            value = _object_in(text).get(key)
+            if isinstance(value, int | float) and 0 <= value <= 1:
+                return float(value)
+            again = f'Reply with one JSON object, whose "{key}" is a number from 0 to 1.'
+            messages += [{"role": "assistant", "content": text}, {"role": "user", "content": again}]
+        raise TaskError(f"the judge gave no score: {text!r:.200}")
+
+
+def _object_in(text: str) -> Json:
+    try:
+        return dict(json.JSONDecoder().raw_decode(text, text.index("{"))[0])
+    except ValueError:
+        return {}

@@ -1,0 +1,62 @@
+"""The seam between the runner and a suite."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ecoclaw_bench.live.agent import Agent
+from ecoclaw_bench.live.judge import Judge
+from ecoclaw_bench.live.results import Arm
+from ecoclaw_bench.live.sandbox import Sandbox
+
+NEEDS_CODE = "needs --allow-code"
+NEEDS_JUDGE = "needs --judge-model"
+
+
+class Skip(Exception):
+    """Something that the task needs turned out to be missing."""
+
+
+@dataclass(frozen=True)
+class Options:
+    """What the user has given a suite to work with."""
+
+    checkout: Path | None = None
+    sandbox: Sandbox | None = None  # None unless code may be run
+    judge: Judge | None = None
+
+
+@dataclass(frozen=True)
+class Attempt:
+    agent: Agent  # with the earlier tasks in its conversation, if the setting is continual
+    workspace: Path  # empty, and deleted afterwards
+    arm: Arm
+    repeat: int
+
+
+@dataclass(frozen=True)
+class Grade:
+    score: float  # from 0 to 1
+    details: dict[str, float] = field(default_factory=dict)
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Task:
+    id: str
+    group: str
+    attempt: Callable[[Attempt], Awaitable[Grade]]  # may raise `Skip` or `TaskError`
+    missing: str = ""  # why it has to be skipped
+    follows: str | None = None  # a task that must have been in the same conversation
+
+
+def _as_listed(tasks: Sequence[Task], repeat: int) -> Sequence[Task]:
+    return tasks
+
+
+@dataclass(frozen=True)
+class Suite:
+    system: str
+    tasks: Sequence[Task]
+    pass_mark: float = 1.0
+    order: Callable[[Sequence[Task], int], Sequence[Task]] = _as_listed  # for a given repeat
