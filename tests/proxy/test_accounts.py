@@ -92,3 +92,12 @@ async def test_an_unknown_model_is_given_no_dollars(rig):
     assert total["saved_tokens"] > 0
     assert not total["dollars"]
     assert not total["saved_dollars"]
+
+
+async def test_a_provider_that_caches_nothing_is_noticed(rig, agent, upstream):
+    upstream.caches = False
+    await agent.does("failed-deploy", "vat-rounding")
+    total = await rig.total()
+    assert total["cached_tokens"] == 0
+    assert total["cache_misses"] > 0
+    assert total["saved_dollars"] < 0

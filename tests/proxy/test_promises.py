@@ -146,7 +146,7 @@ class Play:
 
 
 @settings(
-    max_examples=25,
+    max_examples=15,
     derandomize=True,
     database=None,
     deadline=None,

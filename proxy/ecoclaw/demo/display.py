@@ -1,5 +1,6 @@
 """The demo's findings, laid out for a terminal."""
 
+import re
 from collections.abc import Callable
 
 from rich import box
@@ -13,7 +14,6 @@ from ecoclaw.demo.model import Charge
 from ecoclaw.demo.script import FOLLOW_UP, MODEL, RECALL, TASKS
 
 BAR = 20  # cells
-EXCERPT = 8  # lines
 FIGURES: list[tuple[str, str, Callable[[Charge], float]]] = [
     ("Requests to the model", "{:,}", lambda charge: 1),
     ("Prompt tokens", "{:,}", lambda charge: charge.prompt),
@@ -69,10 +69,8 @@ def _follow_up(outcome: Outcome) -> Panel:
     dialogue.add_column(style="bold")
     dialogue.add_row("User", Text(FOLLOW_UP.request))
     for arguments, excerpt in outcome.recalls:
-        lines = excerpt.splitlines()
-        shown = lines if len(lines) <= EXCERPT else [*lines[:EXCERPT], "…"]
         dialogue.add_row("Model", Text(f"{RECALL}({arguments})", "cyan"))
-        dialogue.add_row("EcoClaw", Text("\n".join(shown), "dim"))
+        dialogue.add_row("EcoClaw", Text(_abridged(excerpt), "dim"))
     dialogue.add_row("Model", Text(outcome.answer, "green"))
     note = (
         "The name was only in the first task's log, which the agent deleted and EcoClaw evicted."
@@ -81,6 +79,13 @@ def _follow_up(outcome: Outcome) -> Panel:
         else "The name was still in the prompt, so the model had no need to recall it.\n"
     )
     return Panel(Group(note, dialogue), title="[bold]Recall", title_align="left")
+
+
+def _abridged(excerpt: str) -> str:
+    """A recall's heading, and the line that answers the question."""
+    heading, *lines = excerpt.splitlines()
+    wanted = [line for line in lines if re.search(FOLLOW_UP.evidence, line)]
+    return "\n".join([heading, *wanted, f"… and {len(lines) - len(wanted)} more lines"])
 
 
 def _bill(direct: list[Outcome], proxied: list[Outcome]) -> Table:
