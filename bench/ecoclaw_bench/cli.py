@@ -5,13 +5,19 @@ import sys
 import typer
 
 from ecoclaw.errors import EcoClawError
+from ecoclaw_bench.live.command import run
+from ecoclaw_bench.overhead.command import load, overhead
+from ecoclaw_bench.replay.command import replay
+from ecoclaw_bench.report.command import report
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-
-
-@app.callback()
-def _about() -> None:
-    """Measure what EcoClaw saves and what it costs, through the real proxy."""
+app = typer.Typer(
+    help="Measure what EcoClaw saves and what it costs, through the real proxy.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+)
+for command in (replay, run, report, overhead, load):
+    app.command()(command)
 
 
 def main() -> None:

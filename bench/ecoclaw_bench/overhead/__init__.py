@@ -1,0 +1,1 @@
+"""What a proxy costs to run, beside a relay that decides nothing."""

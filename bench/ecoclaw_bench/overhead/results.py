@@ -1,0 +1,76 @@
+"""What `overhead` and `load` write to results.json. The first row is always the relay's."""
+
+from statistics import median
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+RELAY, OURS = "relay", "ecoclaw"
+LEVEL = 1.1
+
+
+class OverheadRow(Struct, kw_only=True):
+    proxy: str
+    cpu_ms: float
+    median_ms: float  # outside the model
+    slowest_ms: float  # the 99th percentile
+    resident_mb: float
+    start_seconds: float
+    short_ms: float  # the median for a known history of either length
+    long_ms: float
+    faults: int
+
+
+class Overhead(Struct, kw_only=True, tag="overhead", tag_field="kind"):
+    machine: str
+    source: str
+    steps: int
+    peak_tokens: int
+    history_messages: tuple[int, int]
+    rows: Annotated[list[OverheadRow], Meta(min_length=1)]
+
+
+class Size(Struct, frozen=True, kw_only=True):
+    result_mb: float = 10
+    messages: int = 2_000
+    sessions: int = 200
+    soak: int = 2_000
+
+
+class Traffic(Struct, kw_only=True):
+    requests: int = 0
+    errors: dict[str, int] = {}
+    seconds: float = 0
+
+
+class Soak(Traffic, kw_only=True):
+    cancelled: int = 0
+    resident_mb: list[float] = []  # after each request
+
+    @property
+    def quarters(self) -> list[float]:
+        size = len(self.resident_mb) // 4
+        return [median(self.resident_mb[n * size : (n + 1) * size]) for n in range(4) if size]
+
+    @property
+    def level(self) -> bool | None:
+        """A proxy that failed is not credited with the memory that it did not use."""
+        if self.errors or not self.quarters:
+            return None
+        return self.quarters[3] <= LEVEL * self.quarters[1]
+
+
+class LoadRow(Struct, kw_only=True):
+    proxy: str
+    idle_stall_ms: float
+    result_stall_ms: float
+    history_stall_ms: float
+    stall_errors: dict[str, int]
+    crowd: Traffic
+    soak: Soak | None
+
+
+class Load(Struct, kw_only=True, tag="load", tag_field="kind"):
+    machine: str
+    size: Size
+    rows: Annotated[list[LoadRow], Meta(min_length=1)]

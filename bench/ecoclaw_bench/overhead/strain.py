@@ -1,0 +1,158 @@
+"""A proxy under load: large first sights beside a stream, a crowd of sessions, and a soak."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import aclosing, asynccontextmanager, contextmanager
+from functools import partial
+
+import aiohttp
+
+from ecoclaw_bench import launch, output
+from ecoclaw_bench.logs.run import Json
+from ecoclaw_bench.overhead import made_up, streams
+from ecoclaw_bench.overhead.results import LoadRow, Size, Soak, Traffic
+from ecoclaw_bench.overhead.streams import BadReply, Streamer, answer_to, asking
+from ecoclaw_bench.replay.arms import Command, Ours
+
+REQUEST_SECONDS = 120
+STALL_TRIES = 3
+CROWD_TURNS = 5
+SOAK_AT_ONCE = 16
+SOAK_TURNS = 10  # then a conversation that has never been seen takes its place
+SOAK_STEPS, SOAK_RESULT_SIZE = 100, 10_000
+CANCEL_EVERY = 10
+SOAK_SECONDS = 900  # no request starts later than this
+
+
+async def measure(name: str, way: Ours | Command, size: Size, model: str) -> LoadRow:
+    """Each trial gets a new process, so that one's memory is not counted in the next."""
+    stalls = Traffic()
+    async with _fresh(way, model) as (_, streamer):
+        longest = partial(_longest_stall, streamer, stalls)
+        await longest("warm", 1, 100)
+        idle = await _stall(streamer, stalls, lambda: asyncio.sleep(0.5))
+        result = await longest("result", 1, int(size.result_mb * 1e6))
+        history = await longest("history", size.messages // 2, 400)
+    async with _fresh(way, model) as (_, streamer):
+        crowd = await _crowd(streamer, size.sessions)
+    soak = None
+    if size.soak:
+        async with _fresh(way, model) as (proxy, streamer):
+            with output.progress(f"Soaking {name}", size.soak) as advance:
+                soak = await _soak(proxy, streamer, size.soak, advance)
+    return LoadRow(
+        proxy=name,
+        idle_stall_ms=idle,
+        result_stall_ms=result,
+        history_stall_ms=history,
+        stall_errors=stalls.errors,
+        crowd=crowd,
+        soak=soak,
+    )
+
+
+@asynccontextmanager
+async def _fresh(way: Ours | Command, model: str) -> AsyncIterator[tuple[launch.Proxy, Streamer]]:
+    timeout = aiohttp.ClientTimeout(REQUEST_SECONDS)
+    async with (
+        launch.model(streams.echo) as origin,
+        way.running(origin) as proxy,
+        aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0), timeout=timeout) as http,
+    ):
+        yield proxy, Streamer(http, proxy.url, model)
+
+
+@contextmanager
+def _counted(traffic: Traffic) -> Iterator[None]:
+    traffic.requests += 1
+    try:
+        yield
+    except streams.FAILURES as error:
+        cause = str(error) if isinstance(error, BadReply) else type(error).__name__
+        traffic.errors[cause] = traffic.errors.get(cause, 0) + 1
+
+
+async def _longest_stall(
+    streamer: Streamer, traffic: Traffic, name: str, steps: int, result_size: int
+) -> float:
+    stalls = []
+    for ticket in (f"{name}-{attempt}" for attempt in range(STALL_TRIES)):
+        body = streamer.body([*made_up.conversation(ticket, steps, result_size), asking(ticket)])
+        stalls.append(await _stall(streamer, traffic, partial(streamer.complete, body, ticket)))
+    return max(stalls)
+
+
+async def _stall(
+    streamer: Streamer, traffic: Traffic, work: Callable[[], Awaitable[None]]
+) -> float:
+    """The longest gap in a stream, in ms, from the start of `work` until just after its end."""
+
+    async def disturb() -> None:
+        with _counted(traffic):
+            await work()
+
+    longest, last, task = 0.0, 0.0, None
+    with _counted(traffic):
+        async with aclosing(streamer.pieces(streamer.body([asking(streams.ENDLESS)]))) as pieces:
+            async for _ in pieces:
+                now = time.perf_counter()
+                longest, last = max(longest, now - last if task else 0), now
+                task = task or asyncio.create_task(disturb())
+                if task.done():
+                    break
+            else:
+                raise BadReply("the other stream was cut short")
+    if task:
+        await task
+    return 1000 * longest
+
+
+async def _turn(streamer: Streamer, messages: list[Json], ticket: str) -> None:
+    await streamer.complete(streamer.body([*messages, asking(ticket)]), ticket)
+    messages += [asking(ticket), {"role": "assistant", "content": answer_to(ticket)}]
+
+
+async def _crowd(streamer: Streamer, sessions: int) -> Traffic:
+    async def session(name: str) -> None:
+        messages = made_up.conversation(name, 5, 2_000)
+        for turn in range(CROWD_TURNS):
+            with _counted(traffic):
+                await _turn(streamer, messages, f"{name}-{turn}")
+
+    traffic, started = Traffic(), time.perf_counter()
+    await asyncio.gather(*(session(f"crowd-{number}") for number in range(sessions)))
+    traffic.seconds = time.perf_counter() - started
+    return traffic
+
+
+async def _soak(
+    proxy: launch.Proxy, streamer: Streamer, requests: int, advance: Callable[[], None]
+) -> Soak:
+    async def agent() -> None:
+        messages: list[Json] = []
+        for turn, number in enumerate(numbers):
+            if time.perf_counter() - started > SOAK_SECONDS:
+                return
+            ticket = f"soak-{number}"
+            if turn % SOAK_TURNS == 0:
+                messages = made_up.conversation(ticket, SOAK_STEPS, SOAK_RESULT_SIZE)
+            with _counted(soak):
+                if number % CANCEL_EVERY == 0:
+                    await _cancel(streamer, streamer.body([*messages, asking(ticket)]))
+                    soak.cancelled += 1
+                else:
+                    await _turn(streamer, messages, ticket)
+            soak.resident_mb.append(round(proxy.resident_mb(), 1))
+            advance()
+
+    soak, numbers, started = Soak(), iter(range(1, requests + 1)), time.perf_counter()
+    await asyncio.gather(*(agent() for _ in range(SOAK_AT_ONCE)))
+    soak.seconds = time.perf_counter() - started
+    return soak
+
+
+async def _cancel(streamer: Streamer, body: bytes) -> None:
+    async with aclosing(streamer.pieces(body)) as pieces:
+        if await anext(pieces, None) is None:
+            raise BadReply("the reply was empty")

@@ -1,0 +1,130 @@
+"""`ecoclaw-bench replay`."""
+
+import asyncio
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from ecoclaw.cli.flags import with_settings
+from ecoclaw.errors import EcoClawError
+from ecoclaw.prices import Price, Prices
+from ecoclaw.settings import Settings
+from ecoclaw_bench import logs, output
+from ecoclaw_bench.logs.files import Warn
+from ecoclaw_bench.replay import arms, tally
+from ecoclaw_bench.replay.arms import Address, Arm, Command
+from ecoclaw_bench.replay.results import Replay
+from ecoclaw_bench.replay.runner import Runner, distinct
+from ecoclaw_bench.replay.sessions import SESSION_RUNS, Setting, join
+from ecoclaw_bench.replay.tally import Group
+from ecoclaw_bench.report import replayed
+
+MODEL = "gpt-5.4-mini"
+
+
+@with_settings(*arms.ESTIMATOR, *arms.PRICES)
+def replay(
+    settings: Settings,
+    files: Annotated[
+        list[Path] | None, Argument(help="Logs, or folders of them. By default, the demo's tasks.")
+    ] = None,
+    names: Annotated[str, Option("--arms", help="Such as full,paper. By default, all.")] = "",
+    turnbatch: Annotated[str, Option(help="Values to sweep, such as 1,2,3,4,5.")] = "",
+    setting: Annotated[
+        list[Setting] | None,
+        Option(help="Join tasks into sessions (the default), or send each alone. Repeatable."),
+    ] = None,
+    top: Annotated[int | None, Option(min=1, help="Only the first N runs of each file.")] = None,
+    sessions: Annotated[int | None, Option(min=1, help="At most N sessions of each file.")] = None,
+    skip: Annotated[int, Option(min=0, help="Leave out the first N sessions of each file.")] = 0,
+    model: Annotated[str, Option(help="Whose prices and cache rules apply.")] = MODEL,
+    proxy: Annotated[
+        list[str] | None,
+        Option(help="Another proxy: NAME=URL, or NAME=COMMAND with {port}, {origin} and {state}."),
+    ] = None,
+    model_port: Annotated[
+        int, Option(min=1, max=65535, help="The local port that a proxy given by URL forwards to.")
+    ] = 8687,
+    out: output.Out = None,
+) -> None:
+    """Measure what each arm would have saved on recorded sessions. Needs no key."""
+    chosen, skipped = arms.choose(_items(names), _numbers(turnbatch), settings)
+    others = arms.outside(proxy or [], [arm.name for arm in chosen])
+    chosen += [Arm(name, "another proxy", _way(how, model_port)) for name, how in others.items()]
+    output.prepare(out)
+    notes = [f"{name} was skipped: it needs --estimator-model." for name in skipped]
+    price = _price(model, settings)
+    if not price.known:
+        notes.append(f"No price is known for {model}: give --input-price to see dollars.")
+    selection = Selection(list(dict.fromkeys(setting or [Setting.CONTINUAL])), top, skip, sessions)
+    groups = list(selection.groups(logs.read(files or [], output.warn), price, notes.append))
+    if not groups:
+        raise EcoClawError(f"no session is left to replay: {' '.join(notes[len(skipped) :])}")
+    steps = [step for group in groups for step in group.steps]
+    with output.progress("Replaying", len(steps) * len(distinct(chosen))) as advance:
+        outcomes = asyncio.run(Runner(steps, model, price, advance).run(chosen))
+    results = Replay(
+        model=model,
+        selection=str(selection),
+        arms={arm.name: arm.about for arm in chosen},
+        notes=notes,
+        parts=[tally.part(group, chosen, outcomes, price) for group in groups],
+    )
+    output.finish(results, replayed.document(results), out)
+
+
+@dataclass(frozen=True)
+class Selection:
+    settings: Sequence[Setting]
+    top: int | None = None
+    skip: int = 0
+    most: int | None = None
+
+    def groups(self, sources: Sequence[logs.Source], price: Price, note: Warn) -> Iterator[Group]:
+        stop = self.most and self.skip + self.most
+        for source in sources:
+            for setting in map(str, self.settings) if source.tasks else ["recorded"]:
+                length = SESSION_RUNS if setting == Setting.CONTINUAL else 1
+                joined = join(source.runs[: self.top], length, price.window)
+                sessions = list(islice(joined, self.skip, stop))
+                if not sessions:
+                    note(f"{source.name} has no session after the first {self.skip}.")
+                if cut := sum(session.steps_left_out for session in sessions):
+                    limit = f"{sessions[0].longest_prompt:,} tokens"
+                    note(f"{source.name}: {cut:,} steps with prompts over {limit} were left out.")
+                if sessions := [session for session in sessions if session.steps]:
+                    yield Group(source.name, setting, sessions)
+
+    def __str__(self) -> str:
+        which = f"at most {self.most}" if self.most else "all"
+        after = f" after the first {self.skip}" if self.skip else ""
+        runs = f"the first {self.top} runs of " if self.top else ""
+        return f"{which} of the sessions{after} in {runs}each file"
+
+
+def _price(model: str, settings: Settings) -> Price:
+    """A model of unknown price gets a nominal one, so that costs can still be compared."""
+    price = Prices(settings).of(model)
+    if price.known:
+        return price
+    return replace(Prices(settings.model_copy(update={"input_price": 1.0})).of(model), known=False)
+
+
+def _way(how: str, model_port: int) -> Address | Command:
+    if how.startswith(("http://", "https://")):
+        return Address(how.rstrip("/"), model_port)
+    return Command(how)
+
+
+def _items(listed: str) -> list[str]:
+    return listed.replace(",", " ").split()
+
+
+def _numbers(listed: str) -> list[int]:
+    if not all(item.isdecimal() and int(item) for item in _items(listed)):
+        raise EcoClawError(f"--turnbatch: give whole numbers from 1, such as 1,2,3, not {listed!r}")
+    return sorted(set(map(int, _items(listed))))

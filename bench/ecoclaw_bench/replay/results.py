@@ -1,0 +1,54 @@
+"""What `replay` writes to results.json. Percentages run from 0 to 100; None is not measured."""
+
+from msgspec import Struct
+
+
+class Boundaries(Struct):
+    true: int
+    declared: int
+    found: int  # declared, and true
+
+
+class Row(Struct, kw_only=True):
+    """One arm on one part. Every round of recall is counted, and so is the estimator."""
+
+    arm: str
+    turnbatch: int | None  # set if this is a point of the sweep
+    prompt_tokens: int
+    cached_tokens: int
+    uncached_tokens: int
+    recall_tokens: int  # the part of `prompt_tokens` that was rounds after the first
+    estimator_tokens: int
+    peak_tokens: int
+    dollars: float | None  # without the recorded replies, which cost the same in every arm
+    tokens_saved: float
+    cost_saved: float | None
+    in_view: float | None
+    reached: float | None
+    checkpoints: int
+    boundaries: Boundaries | None
+    fallbacks: int
+    faults: dict[str, int]
+    sizes: list[int]  # of each prompt in the part's longest session
+    checkpoint_steps: list[int]  # indexes into `sizes`
+
+
+class Part(Struct, kw_only=True):
+    """The sessions of one file or folder, in one setting."""
+
+    name: str
+    setting: str  # continual, isolated, or recorded for whole sessions
+    sessions: int
+    runs: int
+    steps: int
+    steps_with_evidence: int
+    reply_dollars: float | None
+    rows: list[Row]
+
+
+class Replay(Struct, kw_only=True, tag="replay", tag_field="kind"):
+    model: str
+    selection: str  # which sessions, in words
+    arms: dict[str, str]  # what each is
+    notes: list[str]
+    parts: list[Part]

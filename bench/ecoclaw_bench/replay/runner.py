@@ -1,0 +1,86 @@
+"""Sending every session through every arm."""
+
+import asyncio
+import os
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, field
+
+from ecoclaw.prices import Price
+from ecoclaw_bench import launch
+from ecoclaw_bench.replay import books
+from ecoclaw_bench.replay.arms import Address, Arm, Command, Ours, Rule
+from ecoclaw_bench.replay.client import connect
+from ecoclaw_bench.replay.model import Reading, ScriptedModel
+from ecoclaw_bench.replay.sessions import Session, Step
+
+MOST_AT_ONCE = 4  # the one process that meters them all keeps up with about this many
+
+
+@dataclass
+class Outcome:
+    """Of one arm."""
+
+    readings: dict[Step, Reading] = field(default_factory=dict)
+    kept: dict[Session, books.Books] = field(default_factory=dict)  # for EcoClaw alone
+
+
+@dataclass(frozen=True)
+class Runner:
+    steps: Sequence[Step]
+    model: str
+    price: Price
+    on_step: Callable[[], None]
+
+    async def run(self, arms: Sequence[Arm]) -> list[Outcome]:
+        slots = asyncio.Semaphore(min((os.cpu_count() or 1) + 1, MOST_AT_ONCE))
+        one_port = asyncio.Lock()
+
+        async def run_one(arm: Arm) -> Outcome:
+            async with one_port if isinstance(arm.way, Address) else slots:
+                if isinstance(arm.way, Ours | Command | Address):
+                    return await self._through(arm.way)
+                return await self._by_rule(arm.way)
+
+        tasks = {key: asyncio.create_task(run_one(arm)) for key, arm in distinct(arms).items()}
+        try:
+            await asyncio.gather(*tasks.values())
+        finally:
+            for task in tasks.values():
+                task.cancel()
+            await asyncio.gather(*tasks.values(), return_exceptions=True)
+        return [tasks[_identity(arm)].result() for arm in arms]
+
+    async def _by_rule(self, rule: Rule) -> Outcome:
+        model, outcome = ScriptedModel(self.price), Outcome()
+        for step in self.steps:
+            outcome.readings[step] = model.expect(step)
+            model.answer(step.session.tools, rule(step.history))
+            self.on_step()
+            await asyncio.sleep(0)
+        return outcome
+
+    async def _through(self, way: Ours | Command | Address) -> Outcome:
+        model, outcome = ScriptedModel(self.price), Outcome()
+        async with AsyncExitStack() as stack:
+            enter = stack.enter_async_context
+            port = way.model_port if isinstance(way, Address) else 0
+            origin = await enter(launch.model(model.handle, port))
+            proxy = way if isinstance(way, Address) else await enter(way.running(origin))
+            async with connect(proxy.url, model, self.model) as client:
+                for step in self.steps:
+                    outcome.readings[step] = await client.send(step)
+                    self.on_step()
+            if isinstance(way, Ours) and isinstance(proxy, launch.Proxy):
+                await proxy.stop()
+                outcome.kept = await books.read(proxy.state, client.proxy_sessions)
+        return outcome
+
+
+def distinct(arms: Sequence[Arm]) -> dict[Hashable, Arm]:
+    """Arms whose settings come to the same thing are run once."""
+    return {_identity(arm): arm for arm in arms}
+
+
+def _identity(arm: Arm) -> Hashable:
+    return arm.way.resolved if isinstance(arm.way, Ours) else arm.way

@@ -1,0 +1,221 @@
+"""The report of a replay."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from statistics import fmean
+
+from ecoclaw_bench.replay.results import Part, Replay, Row
+from ecoclaw_bench.report import sizes
+from ecoclaw_bench.report.chart import Axis, Chart, Point, Series
+from ecoclaw_bench.report.document import (
+    NOTHING,
+    PALETTE,
+    Block,
+    Document,
+    Figure,
+    Headline,
+    Section,
+    Table,
+    colour,
+    counted,
+    dollars,
+    number,
+    percent,
+)
+from ecoclaw_policies.policy import PRESETS
+
+OURS = "full"
+SETTINGS = {
+    "continual": "Continual sessions",
+    "isolated": "Isolated tasks",
+    "recorded": "Sessions as recorded",
+}
+SHARES = ["Tokens saved", "Cost saved", "In view", "Reached"]
+COST, IN_VIEW = Axis("cost saved", "%"), Axis("evidence in view", "%")
+METHOD = (
+    "Savings are against sending directly, net of cache misses, recall rounds and the estimator."
+    " Cost is that of the prompts: the recorded replies cost the same in every arm. Of the steps"
+    " whose reply repeats an id, path, number or line from its history, “in view” is the share"
+    " whose prompt held all of them, and “reached” also counts those for which one recall returned"
+    " what it asked for. The model is scripted, so neither is a task score."
+)
+
+
+@dataclass(frozen=True)
+class Mean:
+    """One arm over the parts of one setting, each part weighing the same."""
+
+    rows: list[Row]
+
+    def of(self, measure: str) -> float | None:
+        values = [value for row in self.rows if (value := getattr(row, measure)) is not None]
+        return fmean(values) if values else None
+
+    @property
+    def shares(self) -> list[str]:
+        measures = ("tokens_saved", "cost_saved", "in_view", "reached")
+        return [percent(self.of(measure)) for measure in measures]
+
+    @property
+    def boundaries(self) -> list[str]:
+        """Precision and recall, with the parts' boundaries pooled."""
+        known = [row.boundaries for row in self.rows if row.boundaries]
+        found = sum(each.found for each in known)
+        wholes = sum(each.declared for each in known), sum(each.true for each in known)
+        return [f"{found / whole:.0%} of {whole}" if whole else NOTHING for whole in wholes]
+
+    def point(self, label: str) -> list[Point]:
+        cost, in_view = self.of("cost_saved"), self.of("in_view")
+        return [] if cost is None or in_view is None else [Point(cost, in_view, label)]
+
+
+Means = dict[tuple[str, int | None], Mean]  # by arm and turnbatch
+
+
+def document(results: Replay) -> Document:
+    settings: dict[str, list[Part]] = {}
+    for part in results.parts:
+        settings.setdefault(SETTINGS.get(part.setting, part.setting), []).append(part)
+    means = {title: _means(parts) for title, parts in settings.items()}
+    arms = Table(["Arm", "What it is"], [list(each) for each in results.arms.items()], labels=2)
+    return Document(
+        "EcoClaw replay",
+        f"Replayed {results.selection}, at the prices and cache rules of {results.model}.",
+        [
+            *(_overview(title, settings[title], means[title]) for title in settings),
+            *_presets(means),
+            *_sweep(means),
+            *map(_part, results.parts),
+            Section("Method", [METHOD, arms], detail=True),
+        ],
+        [*results.notes, *_troubles(results.parts)],
+    )
+
+
+def _means(parts: list[Part]) -> Means:
+    means: Means = {}
+    for row in (row for part in parts for row in part.rows):
+        means.setdefault((row.arm, row.turnbatch), Mean([])).rows.append(row)
+    return means
+
+
+def _troubles(parts: list[Part]) -> Iterator[str]:
+    for part in parts:
+        for row in part.rows:
+            where = f"{part.name}, {row.arm}" + (
+                f" (turnbatch {row.turnbatch})" * bool(row.turnbatch)
+            )
+            for fault, count in row.faults.items():
+                yield f"{where}: in {counted(count, 'step')}, {fault}."
+            if row.fallbacks:
+                yield f"{where}: {counted(row.fallbacks, 'fallback')} in the proxy or its estimator."
+
+
+def _extent(parts: list[Part]) -> str:
+    steps, needing = sum(p.steps for p in parts), sum(p.steps_with_evidence for p in parts)
+    sessions, runs = sum(p.sessions for p in parts), sum(p.runs for p in parts)
+    return (
+        f"{counted(sessions, 'session')}, {counted(runs, 'run')} and {counted(steps, 'step')},"
+        f" of which {needing:,} repeat something from their history."
+    )
+
+
+def _overview(title: str, parts: list[Part], means: Means) -> Section:
+    arms = {arm: mean for (arm, turnbatch), mean in means.items() if turnbatch is None}
+    names = ", ".join(part.name for part in parts)
+    blocks: list[Block] = [
+        f"{names}: {_extent(parts)}" + " Percentages are means over files." * (len(parts) > 1)
+    ]
+    if OURS in arms:
+        shares = zip(SHARES, arms[OURS].shares, strict=True)
+        blocks.append(Headline({f"{name}, by default": value for name, value in shares}))
+    rows = [
+        [
+            arm,
+            *mean.shares,
+            dollars(
+                None
+                if any(r.dollars is None for r in mean.rows)
+                else sum(r.dollars or 0 for r in mean.rows)
+            ),
+            number(max(row.peak_tokens for row in mean.rows)),
+            number(sum(sum(row.faults.values()) for row in mean.rows)),
+        ]
+        for arm, mean in arms.items()
+    ]
+    blocks.append(Table(["Arm", *SHARES, "Dollars", "Peak prompt", "Faults"], rows, stressed=OURS))
+    series = [Series(colour(arm), dots=mean.point(arm)) for arm, mean in arms.items()]
+    if any(each.dots for each in series):
+        chart = Chart("Cost against evidence", COST, IN_VIEW, series)
+        blocks.append(Figure("Up and to the right is better.", [chart]))
+    return Section(title, blocks)
+
+
+def _presets(means: dict[str, Means]) -> Iterable[Section]:
+    rows, series = [], []
+    for shade, (title, arms) in zip(PALETTE, means.items(), strict=False):
+        presets = {name: arms[name, None] for name in PRESETS if (name, None) in arms}
+        rows += [[title, name, *mean.shares] for name, mean in presets.items()]
+        if points := [point for name, mean in presets.items() for point in mean.point(name)]:
+            series.append(Series(shade, points, points, title.lower()))
+    if series:
+        chart = Chart("Presets: cost against evidence", COST, IN_VIEW, series)
+        figure = Figure(
+            "What each preset saves, and how much it leaves in view.", [chart], "presets.svg"
+        )
+        table = Table(["Sessions", "Preset", *SHARES], rows, labels=2)
+        yield Section("Presets", [table, figure], detail=True)
+
+
+def _sweep(means: dict[str, Means]) -> Iterable[Section]:
+    rows, charts = [], []
+    for title, arms in means.items():
+        swept = {(arm, n): mean for (arm, n), mean in arms.items() if n is not None}
+        rows += [[title, a, str(n), *m.shares, *m.boundaries] for (a, n), m in swept.items()]
+        for measure, axis in (("cost_saved", COST), ("in_view", IN_VIEW)):
+            lines: dict[str, list[Point]] = {}
+            for (arm, turnbatch), mean in swept.items():
+                if (value := mean.of(measure)) is not None:
+                    lines.setdefault(arm, []).append(Point(turnbatch, value))
+            series = [Series(colour(arm), line, line, arm) for arm, line in lines.items()]
+            axes = Axis("turnbatch", whole=True), replace(axis, zero=axis is COST)
+            charts += [Chart(title, *axes, series, width=560, height=300)] if series else []
+    if rows:
+        header = ["Sessions", "Arm", "Turnbatch", *SHARES, "Boundary precision", "Boundary recall"]
+        figure = Figure("The estimator is asked after every “turnbatch” user turns.", charts)
+        yield Section(
+            "Turnbatch sweep", [Table(header, rows, labels=2), *([figure] if charts else [])]
+        )
+
+
+def _part(part: Part) -> Section:
+    rows = [row for row in part.rows if row.turnbatch is None]
+    shares = Table(
+        ["Arm", *SHARES, "Dollars", "Checkpoints", "Boundary precision", "Boundary recall"],
+        [
+            [
+                r.arm,
+                *Mean([r]).shares,
+                dollars(r.dollars),
+                number(r.checkpoints),
+                *Mean([r]).boundaries,
+            ]
+            for r in rows
+        ],
+        stressed=OURS,
+    )
+    kinds = ("prompt", "cached", "uncached", "recall", "estimator", "peak")
+    tokens = Table(
+        ["Arm", *(f"{kind.title()} tokens" for kind in kinds)],
+        [[row.arm, *(number(getattr(row, f"{kind}_tokens")) for kind in kinds)] for row in rows],
+        stressed=OURS,
+    )
+    about = _extent([part])
+    if part.reply_dollars is not None:
+        about += f" The replies cost a further {dollars(part.reply_dollars)} in every arm."
+    blocks: list[Block] = [about, shares, tokens]
+    if charts := [sizes.chart(r.arm, r.sizes, r.checkpoint_steps, rows[0].sizes) for r in rows[1:]]:
+        blocks.append(
+            Figure(f"Prompt size by step, in the longest session. {sizes.LEGEND}", charts)
+        )
+    return Section(f"{part.name}, {part.setting}", blocks, detail=True)
