@@ -66,6 +66,11 @@ class Turn:
         return [call for reply in self.replies for call in reply.calls]
 
 
+def is_scripted(model: str, reply: Any) -> bool:
+    """Every stand-in for a model in this project says so, in its name or its replies' ids."""
+    return "scripted" in f"{model} {reply.model} {reply.id}".lower()
+
+
 @dataclass
 class Model:
     """The way to the model in one arm. Every request goes through `complete`, and is billed."""
@@ -94,7 +99,7 @@ class Model:
         if not getattr(reply, "choices", None) or not reply.usage:
             raise EcoClawError(f"the server's reply lacks a choice or its usage: {reply!s:.200}")
         self.has_answered = True
-        self.scripted |= "scripted" in f"{self.name} {reply.model}".lower()
+        self.scripted |= is_scripted(self.name, reply)
         self.steps.append(await self.meter(reply.usage))
         self.budget.spent += self.steps[-1].dollars or 0
         given = reply.choices[0].message.to_dict(exclude_none=True, warnings=False)

@@ -17,17 +17,22 @@ from ecoclaw_bench import launch
 from ecoclaw_bench.live.agent import Json, Model
 from ecoclaw_bench.live.meter import Budget, DirectMeter, Meter, ProxyMeter
 from ecoclaw_bench.live.results import DIRECT, Arm
+from ecoclaw_bench.replay.arms import Ours, catalogue
 
 RETRIES = 4
-NAMED: dict[str, Json] = {"full": {}, "paper": {"mode": "paper"}}
+NAMED = {arm.name: dict(arm.way.settings) for arm in catalogue({}) if isinstance(arm.way, Ours)}
 
 _NOT_FOR_AN_ARM = {"upstream", "host", "port", "state_dir", "estimator_api_key"}
 
 
 def parse(specs: Sequence[str], turnbatches: str, shared: Json) -> list[Arm]:
     """An arm is a name, settings, or both: `paper,turnbatch=5`. `shared` lies under each."""
-    sweep = [f"turnbatch={n.strip()}" for n in turnbatches.split(",") if n.strip()]
-    specs = [*(specs or ([DIRECT] if sweep else [DIRECT, "full"])), *sweep]
+    specs = specs or [DIRECT, "full"]
+    if sweep := [f"turnbatch={n.strip()}" for n in turnbatches.split(",") if n.strip()]:
+        swept = [f"{spec},{point}" for spec in specs if spec != DIRECT for point in sweep]
+        if not swept:
+            raise EcoClawError("--turnbatch needs an arm that goes through the proxy")
+        specs = [DIRECT, *swept] if DIRECT in specs else swept
     return [_arm(spec, shared) for spec in dict.fromkeys(specs)]
 
 

@@ -38,11 +38,11 @@ def run(
     arm: Annotated[
         Many,
         Option(
-            help="direct, full, paper, or settings: recall=false,preset=aggressive. Repeatable.",
+            help="direct, an EcoClaw arm of replay, or settings: paper,recall=false. Repeatable.",
             show_default="direct and full",
         ),
     ] = None,
-    turnbatch: Annotated[str, Option(help="Add an arm for each of these, such as 1,2,3.")] = "",
+    turnbatch: Annotated[str, Option(help="Run each proxy arm at each of these: 1,2,3.")] = "",
     settings: Annotated[
         Many, Option("--set", help="NAME=VALUE: a setting or price for every arm. Repeatable.")
     ] = None,

@@ -9,7 +9,7 @@ import openai
 
 from ecoclaw.errors import EcoClawError
 from ecoclaw.prices import Price, Prices
-from ecoclaw_bench.live.agent import Json
+from ecoclaw_bench.live.agent import Json, is_scripted
 from ecoclaw_bench.live.errors import TaskError
 from ecoclaw_bench.live.meter import Budget, DirectMeter
 
@@ -47,7 +47,7 @@ class Judge:
             raise TaskError("the work is too long for the judge to read") from None
         except openai.OpenAIError as error:  # the base of litellm's errors
             raise EcoClawError(f"the judge {self.model} failed: {error!s:.300}") from None
-        self.scripted |= "scripted" in f"{self.model} {reply.model}".lower()
+        self.scripted |= is_scripted(self.model, reply)
         self.budget.spent += (await DirectMeter(self.price)(reply.usage)).dollars or 0
         return str(reply.choices[0].message.content or "")
 

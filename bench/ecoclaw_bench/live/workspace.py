@@ -9,6 +9,10 @@ from ecoclaw_bench.live.errors import ToolError
 from ecoclaw_bench.live.sandbox import Sandbox
 
 SHELL_SECONDS = 60
+SYSTEM = (
+    "You are an assistant with tools. Do each task without asking questions, then reply briefly."
+    " Paths are relative to your folder, which is emptied after each task."
+)
 
 
 def text_tool(name: str, description: str, run: Callable[..., Awaitable[str]], *of: str) -> Tool:
