@@ -25,7 +25,7 @@ def admit(draft: Draft, position: int) -> Slot:
         return draft.shortened(position, Form.POINTER, text, "a repeat of a result in view")
     reduced = reduce(
         item.text,
-        handle=draft.transcript.handle(position),
+        handle=draft.transcript.handle(position) if draft.occasion.can_recall else "",
         exact=exact,
         by_content=draft.policy.reduction and not asked_again,
         limit=_limit(draft, exact, asked_again),

@@ -1,21 +1,32 @@
-"""Shortening, in place, the old results, call arguments and prose of a task that goes on."""
+"""What becomes of the old steps of a task that goes on.
+
+First their results, bulky arguments and prose are **aged**: shortened in place to an outline.
+Later they are **reviewed**, and again each time that they have grown three times as old. A step
+whose outlines no longer earn its room then leaves, and a card takes its place.
+"""
 
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import groupby
 
-from ecoclaw_policies.draft import Draft
-from ecoclaw_policies.ledger import Form, Slot
-from ecoclaw_policies.names import names
-from ecoclaw_policies.outline import outline, outline_arguments
+from msgspec.structs import replace
+
+from ecoclaw_policies import cards
+from ecoclaw_policies.draft import Draft, span_of
+from ecoclaw_policies.ledger import CARDS, Form, Slot, size
+from ecoclaw_policies.outline import Outline, Outliner
 from ecoclaw_policies.transcript import Kind
+from ecoclaw_policies.worth import GROWTH, Judge
 
 MARKER_TOKENS = 20
-_AGEING = frozenset({Kind.RESULT, Kind.CALL, Kind.PROSE})
+STEP_CHARACTERS = 300  # about what a step takes besides its outlines
+BLOCK = 400  # characters: more than this that the model wrote is better left where it wrote it
+_SAVED_SHARE = {Kind.RESULT: 0.75, Kind.CALL: 0.3, Kind.PROSE: 0.7}  # about, before it is known
 _UNAGED = frozenset({Form.WHOLE, Form.REDUCED})
 
 
 def due(draft: Draft, run: range, before_step: int) -> Iterator[tuple[int, int, float]]:
-    """The slots that may be shortened: index, tokens saved, and requests waited."""
+    """The slots that may be aged: index, tokens saved, and requests waited."""
     transcript, tuning = draft.transcript, draft.tuning
     for index in run:
         slot = draft.slots[index]
@@ -24,34 +35,93 @@ def due(draft: Draft, run: range, before_step: int) -> Iterator[tuple[int, int, 
             yield index, max(slot.tokens - transcript.items[slot.at].tokens, 0), waited
         elif slot.tokens > tuning.smallest and slot.form in _UNAGED:
             waited = before_step - transcript.step_of[slot.at]
-            if waited > 0 and transcript.items[slot.at].kind in _AGEING:
-                saving = int(slot.tokens * (1 - tuning.outline_share)) - MARKER_TOKENS
-                if not draft.protects(slot.at):
-                    yield index, saving, waited / tuning.patience
+            share = _SAVED_SHARE.get(transcript.items[slot.at].kind)
+            if waited > 0 and share and not draft.protects(slot.at):
+                yield index, int(slot.tokens * share) - MARKER_TOKENS, waited / tuning.patience
 
 
 class Shortener:
-    """Outlines slots one after another, spending no line on a name that is in view already."""
+    """Takes slots newest first, and spends no line on what is in view already."""
 
     def __init__(self, draft: Draft, staying: list[Slot]) -> None:
         self._draft = draft
         self._staying = staying
 
     @cached_property
-    def _in_view(self) -> set[str]:
-        return set().union(*(names(self._draft.text(slot)) for slot in self._staying))
-
-    def __call__(self, slot: Slot) -> Slot:
+    def _outliner(self) -> Outliner:
         draft = self._draft
-        item = draft.transcript.items[slot.at]
+        judge = Judge(draft.transcript, map(draft.text, self._staying))
+        budget = min(draft.tuning.outline_characters, (draft.limit or 10**9) // 4)
+        return Outliner(judge, draft.tuning.bar / draft.caution, budget)
+
+    def age(self, slot: Slot) -> Slot:
         if slot.excerpts:
-            return draft.noted(Slot(slot.at, item.tokens), slot.note)
-        handle = draft.transcript.handle(slot.at)
-        share = min(draft.tuning.outline_share, draft.tuning.outline_tokens / item.tokens)
-        if item.kind is Kind.CALL:
-            text = outline_arguments(item.text, handle, share, self._in_view)
-        else:
-            text = outline(item.text, handle, int(len(item.text) * share), self._in_view)
-        if len(text) >= len(slot.shown(item.text)):
-            return Slot(slot.at, slot.tokens, Form.AGED, slot.text, note=slot.note)
-        return draft.shortened(slot.at, Form.AGED, text, f"an old {item.kind} of a running task")
+            item = self._draft.transcript.items[slot.at]
+            return self._draft.noted(Slot(slot.at, item.tokens), slot.note)
+        return self._aged(slot, self._outline(slot.at))
+
+    def review(self, slots: list[Slot], all_leave: bool) -> list[Slot]:
+        """What stands in the place of whole steps, and of the cards for earlier ones."""
+        draft, step_of = self._draft, self._draft.transcript.step_of
+        steps = [list(step) for _, step in groupby(slots, lambda slot: step_of[slot.at])]
+        outlines = {} if all_leave else self._outlines(steps)
+        shown: list[Slot] = []
+        for stay, run in groupby(steps, lambda step: not all_leave and self._stays(step, outlines)):
+            old = [slot for step in run for slot in step]
+            if stay or (size(old) < 2 * MARKER_TOKENS and not all_leave):
+                new = [self._aged(slot, outlines.get(slot.at)) for slot in old]
+            else:
+                span = span_of(old)
+                own = [
+                    line
+                    for at in span
+                    if self._is_own(at) and at in outlines
+                    for line in outlines[at].lines
+                ]
+                text = cards.steps(draft, span, own)
+                new = [draft.card(span, Form.STEPS, text, "old steps of a running task", old)]
+            shown += new
+        now = draft.transcript.steps
+        return [replace(s, review=now + (GROWTH - 1) * (now - step_of[s.at])) for s in shown]
+
+    def _outlines(self, steps: list[list[Slot]]) -> dict[int, Outline]:
+        """Of a card's steps only what the model wrote is judged, as no more could be shown."""
+        items = self._draft.transcript.items
+        positions = [
+            at
+            for step in steps
+            for slot in step
+            for at in range(slot.at, slot.stop or slot.at + 1)
+            if self._is_own(at) or (items[at].kind is Kind.RESULT and slot.form not in CARDS)
+        ]
+        return {at: self._outline(at) for at in reversed(positions)}
+
+    def _stays(self, step: list[Slot], outlines: dict[int, Outline]) -> bool:
+        own, results, odds = 0, 0, 0.0
+        for slot in step:
+            if slot.form not in CARDS and (outline := outlines.get(slot.at)):
+                if self._is_own(slot.at):
+                    own += sum(map(len, outline.lines))
+                else:
+                    results += sum(map(len, outline.lines))
+                    odds += outline.odds
+        return own > BLOCK or self._outliner.earns(odds, results + STEP_CHARACTERS)
+
+    def _is_own(self, position: int) -> bool:
+        item = self._draft.transcript.items[position]
+        return item.kind is Kind.PROSE or (item.kind is Kind.CALL and not item.is_recall)
+
+    def _outline(self, position: int) -> Outline:
+        transcript = self._draft.transcript
+        item, handle = transcript.items[position], transcript.handle(position)
+        return self._outliner.outline(position, item, handle)
+
+    def _aged(self, slot: Slot, outline: Outline | None) -> Slot:
+        item = self._draft.transcript.items[slot.at]
+        if outline is None or slot.form in CARDS:
+            return slot
+        shown = slot.text if slot.form in (Form.REDUCED, Form.POINTER) and slot.text else item.text
+        if len(outline.text) >= len(shown) or outline.text == slot.text:
+            return replace(slot, form=Form.AGED)
+        reason = f"an old {item.kind} of a running task"
+        return self._draft.shortened(slot.at, Form.AGED, outline.text, reason)

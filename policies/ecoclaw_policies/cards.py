@@ -8,6 +8,7 @@ from ecoclaw_policies.draft import Draft
 from ecoclaw_policies.transcript import Kind, Transcript
 
 FILES_NAMED = 6
+STEPS_CHARACTERS = 6_000
 
 
 def fenced(text: str) -> str:
@@ -24,13 +25,14 @@ def task(draft: Draft, span: range) -> str:
     return "\n".join(parts + _instructions(draft, span))
 
 
-def steps(draft: Draft, span: range) -> str:
+def steps(draft: Draft, span: range, own_lines: list[str]) -> str:
     transcript = draft.transcript
     count = transcript.step_of[span[-1]] - transcript.step_of[span[0]] + 1
     parts = [f"[ecoclaw history: {count} of your steps{_way_back(draft, span)}]"]
-    if draft.policy.cards:
-        parts += _quoted("You last said:", _ended(transcript, span), 400)
-        parts += _files(transcript, span)
+    if draft.policy.cards and own_lines:
+        parts += ["Lines from them:", fenced(_opening("\n".join(own_lines), STEPS_CHARACTERS))]
+    if draft.policy.cards and span.stop == transcript.span(transcript.turn_of[span[-1]]).stop:
+        parts += _quoted("Ended:", _ended(transcript, span), 300)
     return "\n".join(parts)
 
 

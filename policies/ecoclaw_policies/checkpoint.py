@@ -41,13 +41,13 @@ def consider(draft: Draft, reserve: int) -> tuple[str, str]:
         reason, found = "pays", _paying(draft, found)
     if not found:
         return "", "a rewrite would cost more than it has saved"
-    _apply(draft, found)
+    _apply(draft, horizon, found)
     return reason, ""
 
 
-def _apply(draft: Draft, found: list[Cut]) -> None:
+def _apply(draft: Draft, horizon: Horizon, found: list[Cut]) -> None:
     if found:
-        cuts.apply(draft, found)
+        cuts.apply(draft, found, horizon)
         admission.mend_pointers(draft, found[0].start)
 
 
@@ -62,7 +62,7 @@ def _usual(draft: Draft) -> Horizon:
         return Horizon(evict=newest)
     by_size = transcript.step_of[_reach(draft.slots, tuning.recent_tokens)]
     age = min(transcript.steps + 1 - tuning.recent_steps, by_size)
-    return Horizon(newest, age, min(age, transcript.steps + 1 - tuning.fold_steps))
+    return Horizon(newest, age, review=age)
 
 
 def _reach(slots: list[Slot], tokens: int) -> int:
@@ -93,14 +93,15 @@ def _paying(draft: Draft, found: list[Cut]) -> list[Cut]:
 def _make_room(draft: Draft, usual: Horizon, target: int) -> None:
     target = max(target, draft.occasion.fixed_tokens)
     for horizon in _ever_nearer(draft, usual, target - draft.occasion.fixed_tokens):
-        _apply(draft, cuts.find(draft, horizon))
+        _apply(draft, horizon, cuts.find(draft, horizon))
         if draft.tokens <= target:
             return
     # Images and the newest step are given up only if the prompt cannot be sent with them.
     steps, turn = draft.transcript.steps, len(draft.transcript.turns) - 1
     for age in (steps, steps + 1):
         if draft.tokens > (draft.limit or 0):
-            _apply(draft, cuts.find(draft, Horizon(turn, age, steps, turn, pressed=True)))
+            horizon = Horizon(turn, age, fold=steps, shelve=turn, pressed=True)
+            _apply(draft, horizon, cuts.find(draft, horizon))
 
 
 def _ever_nearer(draft: Draft, usual: Horizon, room: int) -> Iterator[Horizon]:

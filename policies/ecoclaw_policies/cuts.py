@@ -7,16 +7,15 @@ from itertools import groupby
 from typing import NamedTuple
 
 from ecoclaw_policies import ageing, cards, eviction
-from ecoclaw_policies.draft import Draft
+from ecoclaw_policies.draft import Draft, span_of
 from ecoclaw_policies.ledger import CARDS, Form, Slot, size
 from ecoclaw_policies.transcript import Kind
 
 CARD_TOKENS = 100  # about what a card takes, before it is written
-_WRITERS = {Form.STEPS: cards.steps, Form.TASK: cards.task, Form.INDEX: cards.index}
-_REASONS = {
-    Form.STEPS: "old steps of a running task",
-    Form.TASK: "a completed task",
-    Form.INDEX: "old turns, folded into one card",
+REVIEW_SAVES = 0.5  # about, likewise
+_CARDS = {
+    Form.TASK: (cards.task, "a completed task"),
+    Form.INDEX: (cards.index, "old turns, folded into one card"),
 }
 
 
@@ -26,7 +25,8 @@ class Horizon:
 
     evict: int  # the turns of completed tasks leave if numbered below this
     age: int = 0  # steps numbered below this are shortened
-    fold: int = 0  # steps numbered below this leave
+    review: int = 0  # ... and are reviewed when they are due
+    fold: int = 0  # steps numbered below this leave, whatever they are worth
     shelve: int = 0  # turns numbered below this leave, completed or not
     pressed: bool = False  # the prompt would not fit, so cards merge and images leave too
 
@@ -45,6 +45,7 @@ def find(draft: Draft, horizon: Horizon) -> list[Cut]:
     transcript, slots = draft.transcript, draft.slots
     turn_of, step_of = transcript.turn_of, transcript.step_of
     fates = _fates(draft, horizon)
+    now, wait = transcript.steps, draft.tuning.review_steps
     aged, index = (Form.AGED, 0), (Form.INDEX, 0)
 
     def fate(slot: Slot) -> tuple[Form, int]:
@@ -53,7 +54,10 @@ def find(draft: Draft, horizon: Horizon) -> list[Cut]:
             return index
         if turn in fates:
             return fates[turn]
-        return (Form.STEPS, turn) if step_of[slot.at] < horizon.fold else aged
+        step = step_of[slot.at]
+        if step < horizon.fold or (step < horizon.review and now >= (slot.review or step + wait)):
+            return Form.STEPS, turn
+        return aged
 
     found: list[Cut] = []
     start = 0
@@ -69,19 +73,21 @@ def find(draft: Draft, horizon: Horizon) -> list[Cut]:
     return found
 
 
-def apply(draft: Draft, cuts: list[Cut]) -> None:
-    slots = draft.slots
+def apply(draft: Draft, cuts: list[Cut], horizon: Horizon) -> None:
+    slots, step_of = draft.slots, draft.transcript.step_of
     leaving = {index for cut in cuts for index in cut.leaving}
-    shorten = ageing.Shortener(draft, [s for i, s in enumerate(slots) if i not in leaving])
+    shortener = ageing.Shortener(draft, [s for i, s in enumerate(slots) if i not in leaving])
     for cut in reversed(cuts):  # newest first: a name's latest line is the likeliest to be true
-        if cut.form is Form.AGED:
-            slots[cut.start] = shorten(slots[cut.start])
-            continue
         gone = [slots[index] for index in cut.leaving]
-        span = range(min(s.at for s in gone), max(s.stop or s.at + 1 for s in gone))
-        card = draft.card(span, cut.form, _WRITERS[cut.form](draft, span), _REASONS[cut.form], gone)
+        if cut.form is Form.AGED:
+            new = [shortener.age(gone[0])]
+        elif cut.form is Form.STEPS:
+            new = shortener.review(gone, all_leave=step_of[gone[-1].at] < horizon.fold)
+        else:
+            write, reason = _CARDS[cut.form]
+            new = [draft.card(span_of(gone), cut.form, write(draft, span_of(gone)), reason, gone)]
         stayed = [slots[index] for index in range(cut.start, cut.stop) if index not in leaving]
-        slots[cut.start : cut.stop] = [*stayed, card]
+        slots[cut.start : cut.stop] = sorted([*stayed, *new], key=lambda s: s.stop or s.at + 1)
 
 
 def _fates(draft: Draft, horizon: Horizon) -> dict[int, tuple[Form, int]]:
@@ -99,18 +105,16 @@ def _fates(draft: Draft, horizon: Horizon) -> dict[int, tuple[Form, int]]:
 def _departure(draft: Draft, run: range, form: Form, horizon: Horizon) -> Cut | None:
     leaving = _leaving(draft, run, form, horizon.pressed)
     gone = [draft.slots[index] for index in leaving]
-    if not gone or (len(gone) == 1 and gone[0].form in CARDS):
+    if size(gone) <= CARD_TOKENS or (len(gone) == 1 and gone[0].form is form is not Form.STEPS):
         return None
-    saving = size(gone) - CARD_TOKENS
-    if saving <= 0:
-        return None
-    transcript = draft.transcript
-    last = transcript.step_of[max(gone[-1].at, gone[-1].stop - 1)]
+    transcript, tuning = draft.transcript, draft.tuning
     if form is Form.STEPS:
-        middle = (transcript.step_of[gone[0].at] + last) / 2
-        waited = (horizon.fold - middle) / draft.tuning.patience
+        middle = gone[len(gone) // 2]
+        due = middle.review or transcript.step_of[middle.at] + tuning.review_steps
+        saving, waited = int(size(gone) * REVIEW_SAVES), (transcript.steps - due) / tuning.patience
     else:
-        waited = transcript.steps - last + 1
+        last = transcript.step_of[span_of(gone)[-1]]
+        saving, waited = size(gone) - CARD_TOKENS, transcript.steps - last + 1
     return Cut(leaving[0], leaving[-1] + 1, form, leaving, saving, waited)
 
 
@@ -132,7 +136,7 @@ def _leaving(draft: Draft, run: range, form: Form, pressed: bool) -> list[int]:
 
     def leaves(slot: Slot) -> bool:
         if slot.form in CARDS:
-            return form is not Form.STEPS or (pressed and slot.form is Form.STEPS)
+            return form is not Form.STEPS or slot.form is Form.STEPS
         item = items[slot.at]
         if item.instructs:
             return False

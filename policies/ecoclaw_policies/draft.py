@@ -26,6 +26,7 @@ class Draft:
     cached: int  # how many of the slots the provider has seen and still remembers
     removals: list[Removal] = field(default_factory=list)
     originals: dict[str, str] = field(default_factory=dict)
+    days: tuple[tuple[int, int], ...] = ()
 
     @property
     def tokens(self) -> int:
@@ -35,6 +36,12 @@ class Draft:
     def limit(self) -> int | None:
         limits = (self.policy.max_prompt_tokens, self.occasion.window)
         return min(filter(None, limits), default=None)
+
+    @property
+    def caution(self) -> float:
+        """How much more to keep, from 1 up, because the model has had to recall lately."""
+        lately = sum(self.transcript.steps - step < 150 for step in self.transcript.recalls)
+        return 1 + self.tuning.caution * min(lately, 10)
 
     def text(self, slot: Slot) -> str:
         """What the model reads in this slot."""
@@ -82,6 +89,10 @@ class Draft:
         digest = xxhash.xxh3_128_hexdigest(utf8(original))
         self.originals[digest] = original
         self.removals.append(Removal(handle, digest, reason, before, slot.tokens, slot.text or ""))
+
+
+def span_of(slots: list[Slot]) -> range:
+    return range(min(slot.at for slot in slots), max(slot.stop or slot.at + 1 for slot in slots))
 
 
 def script(transcript: Transcript, positions: Iterable[int]) -> str:

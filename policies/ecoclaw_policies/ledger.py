@@ -38,6 +38,7 @@ class Slot(Struct, frozen=True, array_like=True):
     stop: int = 0
     note: str = ""  # volatile values, added after the text
     excerpts: str = ""  # automatic recall, added after that
+    review: int = 0  # the step at which it is next reviewed, once it has been
 
     def shown(self, original: str) -> str:
         text = original if self.text is None else self.text
@@ -80,11 +81,15 @@ class Ledger:
     tokens: int = 0
     verdict: Verdict = field(default_factory=Verdict)
     last: Decision = NO_DECISION
+    days: tuple[tuple[int, int], ...] = ()  # where each day began: position, UTC days since 1970
 
     def after(self, decision: Decision) -> Ledger:
         slots = self.slots[: decision.keep] + decision.slots
         tokens = self.tokens + size(decision.slots) - size(self.slots[decision.keep :])
-        return Ledger(slots, tokens, decision.verdict or self.verdict, decision)
+        days, day = self.days, int(decision.time // 86_400)
+        if not days or days[-1][1] != day:
+            days += ((decision.length - 1, day),)
+        return Ledger(slots, tokens, decision.verdict or self.verdict, decision, days)
 
 
 def size(slots: tuple[Slot, ...] | list[Slot]) -> int:

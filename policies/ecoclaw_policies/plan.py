@@ -32,7 +32,10 @@ def plan(
     """
     last, known = ledger.last, len(ledger.slots)
     cached = known if is_warm(last, occasion.head, occasion.time, occasion.cache) else 0
-    draft = Draft(transcript, policy, policy.tuning, occasion, verdict, list(ledger.slots), cached)
+    slots = list(ledger.slots)
+    draft = Draft(
+        transcript, policy, policy.tuning, occasion, verdict, slots, cached, days=ledger.days
+    )
     for position in range(last.length, len(transcript)):
         draft.slots.append(admit(draft, position))
     mid_thought = bool(draft.signed()) and not transcript.between_turns

@@ -10,13 +10,14 @@ from pydantic import BaseModel, ConfigDict, Field
 class Tuning:
     """The numbers behind a preset. Sizes are in tokens."""
 
-    recent_steps: int = 6  # nothing ages while it is within this many steps of the end
+    recent_steps: int = 10  # nothing ages while it is within this many steps of the end
     recent_tokens: int = 6_000  # ... or within this many tokens
-    fold_steps: int = 80  # steps older than this leave altogether
-    outline_share: float = 0.25  # of an aged text, the most that its outline keeps
-    outline_tokens: int = 750
+    review_steps: int = 40  # steps this old are first reviewed
+    bar: float = 1.5  # how likely to be used a line must be to stay in an outline; see `Outliner`
+    caution: float = 0.0
+    outline_characters: int = 60_000
     patience: float = 2.0  # ageing waits for this many times the pay-back threshold
-    result_tokens: int = 6_000  # a larger result is persisted
+    result_tokens: int = 8_000  # a larger result is persisted
     read_tokens: int = 20_000  # ... or a larger file read
     smallest: int = 80  # a shorter text is not worth a marker
     full_cards: int = 2  # older cards fold into the index
@@ -26,9 +27,9 @@ class Tuning:
 
 
 PRESETS = {
-    "conservative": Tuning(recent_steps=12, recent_tokens=16_000, fold_steps=200),
+    "conservative": Tuning(recent_steps=12, recent_tokens=16_000, review_steps=200),
     "balanced": Tuning(),
-    "aggressive": Tuning(recent_steps=4, recent_tokens=3_000, fold_steps=40),
+    "aggressive": Tuning(recent_steps=4, recent_tokens=3_000, review_steps=40),
 }
 
 

@@ -66,6 +66,12 @@ class Item:
         return calls.values(self.text) if self.kind is Kind.CALL else self.text
 
     @cached_property
+    def files(self) -> list[str]:
+        """The base names of the files that a call names, since their folders are spelt many ways."""
+        named = calls.paths(self.text) if self.kind is Kind.CALL else []
+        return [path.replace("\\", "/").rpartition("/")[2] for path in named]
+
+    @cached_property
     def request(self) -> str:
         """What the user wrote here, less the harness's additions."""
         return harness.users_words(self.text) if self.kind is Kind.USER else ""
@@ -93,6 +99,7 @@ class Transcript:
     call_of: dict[int, int] = field(default_factory=dict)  # from a result's position to its call's
     unpaired: set[int] = field(default_factory=set)  # steps with a call or a result missing
     opaque: set[int] = field(default_factory=set)  # steps that recall could not give back
+    recalls: list[int] = field(default_factory=list)  # the steps that asked for one
     last_user: int = -1
     signed: bool = False
     _waiting: dict[str, int] = field(default_factory=dict)
@@ -163,6 +170,7 @@ class Transcript:
             self.opaque.add(step)
         if item.kind is Kind.CALL:
             self._waiting[item.call_id] = position
+            self.recalls += [step] * item.is_recall
         elif item.kind is Kind.RESULT:
             if item.call_id in self._waiting:
                 self.call_of[position] = self._waiting.pop(item.call_id)

@@ -2,7 +2,6 @@
 
 import difflib
 import os
-import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,8 +9,8 @@ from typing import Any, Literal, Self
 
 import platformdirs
 from pydantic import Field, SecretStr, ValidationError, field_validator, model_validator
-from yarl import URL
 
+from ecoclaw import urls
 from ecoclaw.errors import EcoClawError
 from ecoclaw_policies.policy import Policy
 
@@ -23,12 +22,16 @@ PAPER = {"turnbatch": 3, "keep_completed_tasks": 1, "cache_aware": False, "agein
 class Settings(Policy):
     upstream: str = "https://api.openai.com/v1"
     """The model's base URL."""
+    anthropic_upstream: str | None = None
+    """Where Messages requests go, as an origin. By default, to `upstream` if you have set that."""
     host: str = "127.0.0.1"
     """The address to listen on."""
     port: int = Field(default=8686, ge=0, le=65535)
     """The port to listen on."""
     state_dir: Path = Field(default_factory=lambda: platformdirs.user_data_path("ecoclaw"))
     """Where prompts and accounts are stored. By default, your data folder."""
+    store: SecretStr | None = None
+    """A postgresql:// URL, for a store that replicas share. By default, SQLite in `state_dir`."""
     mode: Literal["default", "paper", "observe"] = "default"
     """`paper` has the published settings. `observe` only reports what it would save."""
     estimator: Literal["local", "llm", "off"] = "local"
@@ -95,15 +98,12 @@ class Settings(Policy):
     @field_validator("upstream")
     @classmethod
     def _base_url(cls, given: str) -> str:
-        url = URL(given.strip())
-        if url.scheme not in ("http", "https") or not url.host:
-            raise ValueError("type a whole URL, such as http://localhost:8000/v1")
-        if url.user or url.password:
-            raise ValueError("leave out the user and password; the client's own key is forwarded")
-        path = re.sub(r"(/chat/completions|/responses)?/*$", "", url.path, count=1)
-        if not re.search(r"/v\d|/deployments/", path):
-            path += "/v1"
-        return str(url.with_path(path).with_query(url.query))
+        return urls.base_url(given)
+
+    @field_validator("anthropic_upstream")
+    @classmethod
+    def _origin(cls, given: str | None) -> str | None:
+        return given and urls.origin(given)
 
 
 def load(flags: Mapping[str, Any], config: Path | None = None) -> Settings:

@@ -1,5 +1,6 @@
 """Requests to the model's server: no retries, no redirects, no cookies and no total time-out."""
 
+import ipaddress
 import secrets
 import urllib.request
 from collections.abc import Mapping
@@ -29,11 +30,22 @@ def relayed(headers: Mapping[str, str]) -> CIMultiDict[str]:
     )
 
 
+def is_loopback(host: str | None) -> bool:
+    try:
+        return ipaddress.ip_address(host or "").is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def own_upstream(name: str) -> str:
+    return f"the upstream {name} is this proxy. Set --upstream to the model's own base URL."
+
+
 class Upstream:
     def __init__(self, base: str) -> None:
         self.base = URL(base)
         self._via = f"1.1 ecoclaw-{secrets.token_hex(6)}"
-        bypassed = urllib.request.proxy_bypass(self.base.host or "")
+        bypassed = is_loopback(self.base.host) or urllib.request.proxy_bypass(self.base.host or "")
         self._proxy = None if bypassed else urllib.request.getproxies().get(self.base.scheme)
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0),

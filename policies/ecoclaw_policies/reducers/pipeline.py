@@ -82,7 +82,8 @@ def _reformat(draft: Draft, done: dict[str, str]) -> None:
 
 
 def _marker(done: dict[str, str], handle: str) -> str:
-    return f"[ecoclaw: {', '.join(done.values())}; original: ecoclaw_recall id {handle}]\n"
+    way_back = f"; original: ecoclaw_recall id {handle}" if handle else ""
+    return f"[ecoclaw: {', '.join(done.values())}{way_back}]\n"
 
 
 def _marked(draft: Draft, done: dict[str, str], handle: str) -> Reduced:

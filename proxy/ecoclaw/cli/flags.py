@@ -11,7 +11,7 @@ from ecoclaw import settings
 from ecoclaw.settings import Settings
 
 Command = Callable[..., None]
-STORE = ("state_dir",)  # the settings that say where the store is
+STORE = ("state_dir", "store")  # the settings that say where the store is
 
 _CONFIG = Annotated[Path | None, typer.Option(help="A TOML file. By default, ./ecoclaw.toml.")]
 

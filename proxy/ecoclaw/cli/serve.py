@@ -31,7 +31,7 @@ async def _serve(settings: Settings) -> None:
     async with serving(settings) as proxy:
         gc.freeze()  # what was loaded at start-up need never be traced again
         print(
-            f"ecoclaw is forwarding to {proxy.upstream.name}"
+            f"ecoclaw is forwarding to {proxy.handler.upstream.name}"
             f" (mode {settings.mode}, estimator {settings.estimator}).\n"
             f"Prompts are stored in {proxy.engine.store.location}"
             f" for {settings.retention_days:g} idle days; `ecoclaw purge` deletes them.\n\n"
