@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -24,10 +25,22 @@ class Settings(Policy):
     """The model's base URL."""
     anthropic_upstream: str | None = None
     """Where Messages requests go, as an origin. By default, to `upstream` if you have set that."""
+    upstream_api_key: SecretStr | None = None
+    """A key to send upstream in the place of the client's."""
     host: str = "127.0.0.1"
     """The address to listen on."""
     port: int = Field(default=8686, ge=0, le=65535)
     """The port to listen on."""
+    workers: int = Field(default=1, ge=1)
+    """How many processes serve requests."""
+    max_requests: int = Field(default=1024, ge=1)
+    """How many requests a worker takes at once. It answers any more with a 503."""
+    access_token: SecretStr | None = None
+    """What every client must send: as its API key, or in x-ecoclaw-token beside a key."""
+    admin_token: SecretStr | None = None
+    """What opens the dashboard. Without one, it opens only if `host` is loopback."""
+    tenant: str = "auto"
+    """Who shares stored history: everyone, credential or header:NAME. `auto` goes by `host`."""
     state_dir: Path = Field(default_factory=lambda: platformdirs.user_data_path("ecoclaw"))
     """Where prompts and accounts are stored. By default, your data folder."""
     store: SecretStr | None = None
@@ -88,6 +101,21 @@ class Settings(Policy):
     def _patterns(cls, given: Any) -> Any:
         if isinstance(given, str):
             return [pattern.strip() for pattern in given.split(",") if pattern.strip()]
+        return given
+
+    @field_validator("upstream_api_key", "access_token", "admin_token", mode="before")
+    @classmethod
+    def _token(cls, given: Any) -> Any:
+        """A secret that was read from a file often ends in a line break."""
+        if isinstance(given, str) and not re.fullmatch(r"[!-~]+", given := given.strip()):
+            raise ValueError("it goes in a header, so it must be ASCII with no spaces")
+        return given
+
+    @field_validator("tenant")
+    @classmethod
+    def _tenant(cls, given: str) -> str:
+        if not re.fullmatch(r"auto|everyone|credential|header:[\w-]+", given, re.ASCII):
+            raise ValueError("choose auto, everyone, credential, or a header as in header:x-team")
         return given
 
     @field_validator("state_dir")
