@@ -27,6 +27,7 @@ _NOT_FOR_AN_ARM = {"upstream", "host", "port", "state_dir", "estimator_api_key"}
 
 def parse(specs: Sequence[str], turnbatches: str, shared: Json) -> list[Arm]:
     """An arm is a name, settings, or both: `paper,turnbatch=5`. `shared` lies under each."""
+    check(shared)
     specs = specs or [DIRECT, "full"]
     if sweep := [f"turnbatch={n.strip()}" for n in turnbatches.split(",") if n.strip()]:
         swept = [f"{spec},{point}" for spec in specs if spec != DIRECT for point in sweep]
@@ -44,8 +45,6 @@ def _arm(spec: str, shared: Json) -> Arm:
         names = ", ".join([DIRECT, *NAMED])
         raise EcoClawError(f"there is no arm {spec!r}: give {names}, or SETTING=VALUE")
     given = shared | NAMED.get(first, {}) | assignments(rest if first in NAMED else [first, *rest])
-    if taken := _NOT_FOR_AN_ARM & set(given):
-        raise EcoClawError(f"{taken.pop()} cannot be set for an arm")
     typed = check(given).model_dump(mode="json", include=set(given))
     return Arm(spec, {name: given[name] if isinstance(v, list) else v for name, v in typed.items()})
 
@@ -57,17 +56,21 @@ def assignments(pairs: Sequence[str]) -> Json:
         if not equals:
             raise EcoClawError(f"{pair!r} is not of the form NAME=VALUE")
         found[name.strip().replace("-", "_")] = value.strip()
+    if taken := _NOT_FOR_AN_ARM & set(found):
+        raise EcoClawError(f"{taken.pop()} cannot be set for an arm")
     return found
 
 
-def check(given: Json) -> settings.Settings:
+def check(given: Json, flag: str = "") -> settings.Settings:
     try:
         return settings.Settings.model_validate(given)
     except ValidationError as refusal:
         first = refusal.errors()[0]
         unknown = first["type"] == "extra_forbidden"
         reason = "no such setting" if unknown else first["msg"].removeprefix("Value error, ")
-        raise EcoClawError(": ".join([*map(str, first["loc"]), reason])) from None
+        raise EcoClawError(
+            ": ".join([*([flag] if flag else map(str, first["loc"])), reason])
+        ) from None
 
 
 @dataclass(frozen=True)

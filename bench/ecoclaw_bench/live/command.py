@@ -67,7 +67,7 @@ def run(
     from ecoclaw_bench.live.suite import Options
 
     shared, budget = arms.assignments(settings or ()), meter.Budget(max_dollars)
-    url = arms.check({"upstream": base_url}).upstream
+    url = arms.check({"upstream": base_url}, "--base-url").upstream
     endpoint = arms.Endpoint(url, model, _request_fields(request), shared)
     options = Options(
         checkout.expanduser().resolve() if checkout else None,

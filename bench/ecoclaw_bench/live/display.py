@@ -63,7 +63,11 @@ def _remarks(results: Results) -> Iterator[str]:
     for reason, count in Counter(skips.values()).most_common():
         yield f"Skipped {count} of {len(results.setup.tasks)} tasks: {reason}"
     for arm in results.setup.arms:
-        if errors := [o for o in results.outcomes if (o.arm, o.status) == (arm.name, "error")]:
+        outcomes = [o for o in results.outcomes if o.arm == arm.name]
+        steps = [step for outcome in outcomes for step in outcome.steps]
+        if arm.settings is not None and steps and not any(step.checkpoint for step in steps):
+            yield f"{arm.name}: no checkpoint, so its score says nothing about eviction."
+        if errors := [outcome for outcome in outcomes if outcome.status == "error"]:
             yield f"{arm.name}: {len(errors)} scored 0 for an error, first {errors[0].note}"
     if fallbacks := sum(step.fallback for o in results.outcomes for step in o.steps):
         yield f"The proxy fell back in {fallbacks} requests."

@@ -24,6 +24,10 @@ class Budget:
     cap: float | None = None
     spent: float = 0
 
+    def __post_init__(self) -> None:
+        if self.cap is not None and not self.cap >= 0:
+            raise EcoClawError(f"--max-dollars cannot be {self.cap}")
+
     def check(self) -> None:
         if self.cap is not None and self.spent >= self.cap:
             raise EcoClawError(f"${self.spent:,.4f} is spent, and --max-dollars is {self.cap:g}")
