@@ -1,25 +1,49 @@
 """Finding lines in a conversation's history: exactly, or by rank."""
 
-import re
 import sqlite3
+import weakref
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing
-from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, count
 from typing import NamedTuple
 
-from ecoclaw_policies import lines
+from ecoclaw_policies import lines, words
 from ecoclaw_policies.transcript import Transcript
 
 PASSAGE = 300  # characters: short lines are ranked together
 MOST_TERMS = 64
-_TERM = re.compile(r"[^\W_]{2,}")
 
 
 class Hit(NamedTuple):
     position: int
     lines: range
+
+
+class Index:
+    """Texts numbered from 0, ranked by BM25 over stemmed words, in SQLite's FTS5.
+
+    Any thread may use it, but only one at a time.
+    """
+
+    def __init__(self) -> None:
+        self._db = sqlite3.connect(":memory:", check_same_thread=False)
+        weakref.finalize(self, self._db.close)
+        self._db.execute("CREATE VIRTUAL TABLE t USING fts5(text, content='', tokenize='porter')")
+        self._numbers = count()
+
+    def add(self, texts: Iterable[str]) -> None:
+        rows = ((next(self._numbers), words.spaced(text)) for text in texts)
+        with self._db:
+            self._db.executemany("INSERT INTO t (rowid, text) VALUES (?, ?)", rows)
+
+    def best(self, query: str, most: int) -> list[int]:
+        any_of = " OR ".join(f'"{word}"' for word in words.every(query)[:MOST_TERMS]) or '""'
+        best = "SELECT rowid FROM t WHERE t MATCH ? ORDER BY rank LIMIT ?"
+        return [row for (row,) in self._db.execute(best, (any_of, most))]
+
+    def scores(self, word: str) -> dict[int, float]:
+        """For each text that holds some form of `word`, which is letters and digits only."""
+        return dict(self._db.execute("SELECT rowid, -rank FROM t WHERE t MATCH ?", [f'"{word}"']))
 
 
 class History:
@@ -54,36 +78,23 @@ class History:
                 offset = text.find(needle, ends[last])
 
     def ranked(self, queries: Sequence[str], most: int) -> list[list[Hit]]:
-        """For each query, the best passages by BM25 over stemmed words, from SQLite's FTS5."""
+        """For each query, the best passages."""
         if not queries:
             return []
-        texts = (self.text(hit).encode(errors="replace").decode() for hit in self._passages)
-        with closing(sqlite3.connect(":memory:")) as index:
-            index.execute("CREATE VIRTUAL TABLE t USING fts5(text, content='', tokenize='porter')")
-            index.executemany("INSERT INTO t (rowid, text) VALUES (?, ?)", enumerate(texts))
-            best = "SELECT rowid FROM t WHERE t MATCH ? ORDER BY rank LIMIT ?"
-            return [
-                [self._passages[row] for (row,) in index.execute(best, (_any_of(query), most))]
-                for query in queries
-            ]
+        passages = [hit for at in self._positions for hit in self.passages(at, PASSAGE)]
+        index = Index()
+        index.add(map(self.text, passages))
+        return [[passages[row] for row in index.best(query, most)] for query in queries]
 
-    @cached_property
-    def _passages(self) -> list[Hit]:
-        found = []
-        for position in self._positions:
-            start = length = 0
-            rows = self.lines(position)
-            for stop, row in enumerate(rows, 1):
-                length += len(row)
-                if length >= PASSAGE or stop == len(rows):
-                    found.append(Hit(position, range(start, stop)))
-                    start, length = stop, 0
-        return found
-
-
-def _any_of(query: str) -> str:
-    terms = list(dict.fromkeys(_TERM.findall(query.lower())))[:MOST_TERMS]
-    return " OR ".join(f'"{term}"' for term in terms) or '""'
+    def passages(self, position: int, least: int) -> Iterator[Hit]:
+        """An item's lines, in runs of at least so many characters."""
+        start = length = 0
+        rows = self.lines(position)
+        for stop, row in enumerate(rows, 1):
+            length += len(row)
+            if length >= least or stop == len(rows):
+                yield Hit(position, range(start, stop))
+                start, length = stop, 0
 
 
 def _is_recall(transcript: Transcript, position: int) -> bool:

@@ -1,0 +1,70 @@
+"""What the user and the model have said, indexed. The index is kept from one turn to the next."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from cachetools import LRUCache
+
+from ecoclaw_policies import words
+from ecoclaw_policies.memorable import Memorable
+from ecoclaw_policies.search import History, Hit, Index
+from ecoclaw_policies.transcript import Kind
+
+PASSAGE = 30  # characters: a line stands by itself unless it is shorter
+KEPT = 16_000_000  # characters in all the kept indexes together
+OVERHEAD = 50_000  # what an index counts for, besides its text
+
+
+class Memory:
+    """Passages, numbered in the order in which they were said."""
+
+    def __init__(self) -> None:
+        self.index = Index()
+        self.passages: list[Hit] = []
+        self.weights: list[float] = []
+        self.lengths: list[int] = []
+        self.memorable = Memorable()
+        self.size = OVERHEAD
+        self.read: list[tuple[int, Kind, bytes]] = []
+
+    def _add(self, history: History, position: int) -> None:
+        item, texts = history.transcript.items[position], []
+        for hit in history.passages(position, PASSAGE):
+            text = history.text(hit)
+            opens = item.kind is Kind.USER and hit.lines.start == 0
+            self.weights.append(self.memorable.read(text, words.topical(text), opens))
+            self.passages.append(hit)
+            self.lengths.append(len(text) + PASSAGE)
+            texts.append(text)
+        self.index.add(texts)
+        self.size += len(item.text)
+
+
+_kept: LRUCache[tuple[tuple[int, Kind, bytes], ...], Memory] = LRUCache(
+    KEPT, lambda memory: memory.size
+)
+_lock = threading.Lock()
+
+
+@contextmanager
+def memory_of(history: History, positions: Sequence[int]) -> Iterator[Memory]:
+    """A memory of exactly these items, for this thread alone.
+
+    A kept one is used only if all that it has read is how they begin, so the result is the same
+    as if it had been built anew, and one conversation never sees another's text.
+    """
+    items = history.transcript.items
+    wanted = [(at, items[at].kind, items[at].digest) for at in positions]
+    key = tuple(wanted[:4])
+    with _lock:
+        memory = _kept.pop(key, None)
+    if memory is None or memory.read != wanted[: len(memory.read)]:
+        memory = Memory()
+    for position in positions[len(memory.read) :]:
+        memory._add(history, position)
+    memory.read = wanted
+    yield memory
+    if memory.size <= KEPT:
+        with _lock:
+            _kept[key] = memory
