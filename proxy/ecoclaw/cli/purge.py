@@ -14,17 +14,24 @@ from ecoclaw.store import open_store
 def purge(
     settings: Settings,
     session: Annotated[str | None, typer.Argument(help="As `ecoclaw stats` lists it.")] = None,
-    everything: Annotated[bool, typer.Option("--all", help="Delete every session.")] = False,
+    of_tenant: Annotated[
+        str | None, typer.Option("--tenant", help="A tenant, as `ecoclaw stats --json` lists it.")
+    ] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Delete everything.")] = False,
 ) -> None:
-    """Delete what is stored of one session, or of all."""
-    if bool(session) == everything:
-        raise EcoClawError("name one session, or give --all")
-    count = asyncio.run(_purge(settings, session or None))
-    if session and not count:
+    """Delete what is stored of one session, of one tenant, or of all."""
+    if [bool(session), of_tenant is not None, everything].count(True) != 1:
+        raise EcoClawError("name one session, or give either --tenant or --all")
+    sessions, memories = asyncio.run(_purge(settings, session or None, of_tenant))
+    if session and not sessions:
         raise EcoClawError(f"there is no session {session}; `ecoclaw stats` lists them")
-    print(f"Deleted {count} session{'' if count == 1 else 's'}.")
+    if of_tenant is not None and not sessions + memories:
+        raise EcoClawError(f"there is no tenant {of_tenant!r}; `ecoclaw stats --json` lists them")
+    also = f" and {memories} {'memory' if memories == 1 else 'memories'}" if memories else ""
+    print(f"Deleted {sessions} session{'' if sessions == 1 else 's'}{also}.")
 
 
-async def _purge(settings: Settings, session: str | None) -> int:
+async def _purge(settings: Settings, session: str | None, tenant: str | None) -> tuple[int, int]:
     async with aclosing(await open_store(settings)) as store:
-        return await store.purge(session)
+        memories = 0 if tenant is None else await store.forget(tenant)
+        return await store.purge(session, tenant), memories

@@ -1,11 +1,41 @@
-"""Where decisions, originals and accounts are kept."""
+"""Where decisions, originals and accounts are kept.
 
+`Store` says what to do, in SQL. A `Database` (SQLite or PostgreSQL) runs it, behind a `Breaker`.
+"""
+
+from ecoclaw.errors import StoreError
 from ecoclaw.settings import Settings
-from ecoclaw.store.base import Owner, Record, SessionTotals, Store
-from ecoclaw.store.sqlite import SqliteStore
+from ecoclaw.store.base import Bucket, Memory, Owner, Record, SessionTotals
+from ecoclaw.store.database import Database, Misconfigured
+from ecoclaw.store.sql import Store, new_batch
+from ecoclaw.store.sqlite import Sqlite
 
-__all__ = ["Owner", "Record", "SessionTotals", "Store", "open_store"]
+__all__ = [
+    "Bucket",
+    "Memory",
+    "Owner",
+    "Record",
+    "SessionTotals",
+    "Store",
+    "new_batch",
+    "open_store",
+]
 
 
 async def open_store(settings: Settings) -> Store:
-    return await SqliteStore.open(settings.state_dir)
+    """Wrong settings are refused. A database that is down, locked or damaged is not: each use
+    fails until it is back, and agents are served meanwhile.
+    """
+    store = Store(_database(settings))
+    try:
+        await store.connect()
+    except Misconfigured:
+        await store.aclose()
+        raise
+    except StoreError:
+        pass
+    return store
+
+
+def _database(settings: Settings) -> Database:
+    return Sqlite(settings.state_dir)

@@ -1,9 +1,8 @@
-"""The seam between the proxy and a database: write-once records, and accounts, by session."""
+"""What goes into the store and what comes out."""
 
-from collections.abc import Sequence
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple
 
-from ecoclaw.accounts import Account, Totals
+from ecoclaw.accounts import Totals
 
 
 class Owner(NamedTuple):
@@ -17,6 +16,13 @@ class Record(NamedTuple):
     value: bytes
 
 
+class Memory(NamedTuple):
+    scope: str
+    id: str
+    time: float
+    value: bytes
+
+
 class SessionTotals(Totals, kw_only=True):
     session: str
     tenant: str
@@ -25,28 +31,5 @@ class SessionTotals(Totals, kw_only=True):
     last_used: float
 
 
-class Store(Protocol):
-    """Every method raises `StoreError`, and nothing else, when the database fails."""
-
-    location: str  # for people to read, so without a password
-
-    async def get(self, keys: Sequence[bytes]) -> dict[bytes, bytes]: ...
-
-    async def put(self, owner: Owner, records: Sequence[Record], now: float) -> set[bytes]:
-        """Store all or nothing. The first value for a key wins: returns the keys that had one."""
-
-    async def add_accounts(self, accounts: Sequence[Account]) -> None: ...
-
-    async def accounts(self, session: str) -> list[Account]:
-        """Oldest first."""
-
-    async def sessions(self) -> list[SessionTotals]:
-        """Most recently used first."""
-
-    async def purge(self, session: str | None = None) -> int:
-        """Delete one session, or all. Returns how many went."""
-
-    async def sweep(self, idle_before: float, most_bytes: int) -> int:
-        """Delete idle sessions, then the longest idle until the rest fit. Returns how many."""
-
-    async def aclose(self) -> None: ...
+class Bucket(Totals, kw_only=True):
+    start: float

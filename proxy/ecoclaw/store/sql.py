@@ -1,0 +1,222 @@
+"""Everything that the proxy asks of its store, in SQL that both databases take."""
+
+import secrets
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec.structs import astuple, fields
+
+from ecoclaw.accounts import Account, Totals
+from ecoclaw.store.base import Bucket, Memory, Owner, Record, SessionTotals
+from ecoclaw.store.breaker import Breaker
+from ecoclaw.store.database import Database, Lane, Statement
+
+ROW_BYTES = 300  # about what a row and its indexes take, apart from a record's value
+CHORE_SECONDS = 60.0  # for what no agent waits on
+NO_LIMIT = 2**31
+
+_FIELDS = Account.__struct_fields__
+_FIGURES = Totals.__struct_fields__
+_SUMS = ", ".join(
+    f"CAST(sum({field.name}) AS BIGINT)" if field.type is int else f"sum({field.name})"
+    for field in fields(Totals)
+)
+_TOUCH = """
+INSERT INTO sessions (id, tenant, last_used, bytes) VALUES (?, ?, ?, ?)
+ON CONFLICT (id) DO UPDATE SET bytes = sessions.bytes + excluded.bytes, last_used = CASE
+    WHEN excluded.last_used > sessions.last_used THEN excluded.last_used ELSE sessions.last_used END
+"""
+_READ_PROBE = [Statement("SELECT 1 FROM records LIMIT 1")]
+_WRITE_PROBE = [
+    *(Statement(f"DELETE FROM {name} WHERE 1 = 0") for name in ("sessions", "records", "accounts")),
+    Statement("DELETE FROM meta WHERE name = 'probe'"),
+    Statement("INSERT INTO meta VALUES ('probe', ?) ON CONFLICT DO NOTHING", [b""]),
+]
+
+
+def new_batch() -> str:
+    """A name for some accounts, which sorts after earlier ones."""
+    return f"{time.time_ns():016x}{secrets.token_hex(4)}"
+
+
+class Store:
+    """Every method raises `StoreError`, and nothing else, when the database fails or is stuck."""
+
+    def __init__(self, database: Database) -> None:
+        self.location = database.location  # for people to read, so without a password
+        self._database = database
+        self._reads = Breaker(database, Lane.READ, _READ_PROBE)
+        self._writes = Breaker(database, Lane.WRITE, _WRITE_PROBE)
+        self._reports = Breaker(database, Lane.REPORT, _READ_PROBE)
+        self._secret = b""
+
+    async def connect(self) -> None:
+        await self._reads.probe()
+
+    async def ping(self) -> None:
+        """Returns if the store can be both read and written."""
+        await self._reads.probe()
+        await self._writes.probe()
+
+    async def secret(self) -> bytes:
+        """A random key, made once for each store. Only the first call needs the database."""
+        select = Statement("SELECT value FROM meta WHERE name = 'secret'")
+        if not self._secret:
+            insert = "INSERT INTO meta VALUES ('secret', ?) ON CONFLICT DO NOTHING"
+            rows = await self._reads.run(select) or await self._writes.run(
+                Statement(insert, [secrets.token_bytes(32)]), select
+            )
+            self._secret = rows[0][0]
+        return self._secret
+
+    async def get(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
+        return dict(await self._reads.run(*self._database.lookup(keys)))
+
+    async def put(self, owner: Owner, records: Sequence[Record], now: float) -> set[bytes]:
+        """Store all or nothing. The first value for a key wins: returns the keys that had one."""
+        if not records:
+            return set()
+        size = sum(len(record.value) + ROW_BYTES for record in records)
+        stored = await self._writes.run(
+            Statement(_TOUCH, [owner.session, owner.tenant, now, size]),
+            Statement(
+                "INSERT INTO records (key, kind, value, session) VALUES (?, ?, ?, ?)"
+                " ON CONFLICT DO NOTHING RETURNING key",
+                *([*record, owner.session] for record in records),
+            ),
+        )
+        return {record.key for record in records} - {key for (key,) in stored}
+
+    async def add_accounts(self, accounts: Sequence[Account], batch: str = "") -> None:
+        """A write that failed may have gone through: repeat it under the same `new_batch()`."""
+        if not accounts:
+            return
+        batch = batch or new_batch()
+        # In one order, or two replicas could each hold a session that the other waits for.
+        touched = sorted([a.session, a.tenant, a.time, ROW_BYTES] for a in accounts)
+        await self._writes.run(
+            Statement(_TOUCH, *touched),
+            Statement(
+                f"INSERT INTO accounts (id, {', '.join(_FIELDS)}) VALUES (?{', ?' * len(_FIELDS)})"
+                " ON CONFLICT DO NOTHING",
+                *([f"{batch}{n:06}", *astuple(each)] for n, each in enumerate(accounts)),
+            ),
+        )
+
+    async def accounts(self, session: str) -> list[Account]:
+        """Oldest first."""
+        query = f"SELECT {', '.join(_FIELDS)} FROM accounts WHERE session = ? ORDER BY time, id"
+        return [Account(**row) for row in await self._report(_FIELDS, query, session)]
+
+    async def sessions(
+        self, tenant: str | None = None, limit: int | None = None, session: str | None = None
+    ) -> list[SessionTotals]:
+        """Most recently used first."""
+        chosen, values = _matching(tenant=tenant, id=session)
+        query = f"""
+            SELECT session, max(tenant), max(CASE WHEN requests > 0 THEN model ELSE '' END),
+                min(time), max(time), {_SUMS}
+            FROM accounts WHERE session IN (
+                SELECT id FROM sessions
+                WHERE {chosen} AND EXISTS (SELECT 1 FROM accounts WHERE session = sessions.id)
+                ORDER BY last_used DESC, id LIMIT ?)
+            GROUP BY session ORDER BY max(time) DESC, session"""
+        names = ("session", "tenant", "model", "started", "last_used", *_FIGURES)
+        rows = await self._report(names, query, *values, NO_LIMIT if limit is None else limit)
+        return [SessionTotals(**row) for row in rows]
+
+    async def timeline(
+        self, seconds: float, since: float = 0.0, tenant: str | None = None
+    ) -> list[Bucket]:
+        """Accounts summed over spans of `seconds`, oldest first. Empty spans are left out."""
+        chosen, values = _matching(tenant=tenant)
+        query = f"""
+            SELECT {self._database.floor.format("time / ?")} * ?, {_SUMS}
+            FROM accounts WHERE time >= ? AND {chosen} GROUP BY 1 ORDER BY 1"""
+        span = float(seconds)
+        rows = await self._report(("start", *_FIGURES), query, span, span, since, *values)
+        return [Bucket(**row) for row in rows]
+
+    async def _report(
+        self, names: Sequence[str], query: str, *values: object
+    ) -> list[dict[str, Any]]:
+        rows = await self._reports.run(Statement(query, values), seconds=CHORE_SECONDS)
+        return [dict(zip(names, row, strict=True)) for row in rows]
+
+    async def remember(self, tenant: str, scope: str, id: str, time: float, value: bytes) -> bool:
+        """Keep something beyond its session. The first value wins: False if there was one."""
+        insert = (
+            "INSERT INTO memories (tenant, scope, id, time, value) VALUES (?, ?, ?, ?, ?)"
+            " ON CONFLICT DO NOTHING RETURNING tenant"
+        )
+        return bool(await self._writes.run(Statement(insert, [tenant, scope, id, time, value])))
+
+    async def memories(
+        self, tenant: str, scope: str | None = None, limit: int | None = None
+    ) -> list[Memory]:
+        """Newest first."""
+        chosen, values = _matching(tenant=tenant, scope=scope)
+        query = f"""
+            SELECT scope, id, time, value FROM memories WHERE {chosen}
+            ORDER BY time DESC, scope, id LIMIT ?"""
+        values.append(NO_LIMIT if limit is None else limit)
+        return [Memory(*row) for row in await self._reads.run(Statement(query, values))]
+
+    async def forget(self, tenant: str, scope: str | None = None, id: str | None = None) -> int:
+        """Delete the memories that match. Returns how many went."""
+        chosen, values = _matching(tenant=tenant, scope=scope, id=id)
+        count = await self._delete(f"memories WHERE {chosen} RETURNING tenant", *values)
+        await self._database.reclaim()
+        return count
+
+    async def purge(self, session: str | None = None, tenant: str | None = None) -> int:
+        """Delete the sessions that match, and count them. Memories go too, unless one is named."""
+        if session is None:
+            chosen, values = _matching(tenant=tenant)
+            await self._delete(f"memories WHERE {chosen}", *values)
+        chosen, values = _matching(tenant=tenant, id=session)
+        count = 0
+        for (name,) in await self._reads.run(
+            Statement(f"SELECT id FROM sessions WHERE {chosen}", values)
+        ):
+            count += await self._delete("sessions WHERE id = ? RETURNING id", name)
+        await self._database.reclaim()
+        return count
+
+    async def size(self) -> int:
+        """The bytes that count towards the limit."""
+        return int((await self._reads.run(Statement(self._database.size)))[0][0])
+
+    async def sweep(self, idle_before: float, most_bytes: int, active_since: float) -> int:
+        """Delete idle sessions, then the longest idle until the rest fit. Returns how many.
+
+        An active session is spared: it would be written again at once, at the price of its cache.
+        """
+        before = max(idle_before, active_since if await self.size() > most_bytes else 0)
+        query = "SELECT id, last_used FROM sessions WHERE last_used < ? ORDER BY last_used"
+        count = 0
+        for name, last_used in await self._reads.run(Statement(query, [before])):
+            if last_used >= idle_before and await self.size() <= most_bytes:
+                break
+            unless_resumed = "sessions WHERE id = ? AND last_used = ? RETURNING id"
+            count += await self._delete(unless_resumed, name, last_used)
+        if count:
+            await self._database.reclaim()
+        return count
+
+    async def _delete(self, what: str, *values: object) -> int:
+        """Sessions go one to a transaction, so that requests get their turns between."""
+        statement = Statement(f"DELETE FROM {what}", values)
+        return len(await self._writes.run(statement, seconds=CHORE_SECONDS))
+
+    async def aclose(self) -> None:
+        for breaker in (self._reads, self._writes, self._reports):
+            await breaker.aclose()
+        await self._database.aclose()
+
+
+def _matching(**columns: str | None) -> tuple[str, list[object]]:
+    """A condition on the columns that are given a value, and its parameters."""
+    given = {name: value for name, value in columns.items() if value is not None}
+    return " AND ".join(f"{name} = ?" for name in given) or "1 = 1", list(given.values())
