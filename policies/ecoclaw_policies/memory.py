@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from cachetools import LRUCache
 
 from ecoclaw_policies import words
+from ecoclaw_policies.embeddings import Embedder
 from ecoclaw_policies.memorable import Memorable
 from ecoclaw_policies.search import History, Hit, Index
 from ecoclaw_policies.transcript import Kind
@@ -27,6 +28,13 @@ class Memory:
         self.memorable = Memorable()
         self.size = OVERHEAD
         self.read: list[tuple[int, Kind, bytes]] = []
+        self._vectors: dict[tuple[Embedder, int], bytes] = {}
+
+    def vector(self, history: History, row: int, embedder: Embedder) -> bytes:
+        if (embedder, row) not in self._vectors:
+            self._vectors[embedder, row] = vector = embedder.embed(history.text(self.passages[row]))
+            self.size += len(vector) // 4  # a character of text takes about four bytes here
+        return self._vectors[embedder, row]
 
     def _add(self, history: History, position: int) -> None:
         item, texts = history.transcript.items[position], []

@@ -6,9 +6,11 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from itertools import islice
+from statistics import median
 from typing import NamedTuple
 
-from ecoclaw_policies import words
+from ecoclaw_policies import embeddings, words
+from ecoclaw_policies.embeddings import Embedder
 from ecoclaw_policies.memorable import COMMON
 from ecoclaw_policies.memory import Memory
 from ecoclaw_policies.search import History, Hit
@@ -20,12 +22,13 @@ SEEDS = 12  # the best passages lend their words to a second search
 BORROWED = 60
 FEEDBACK = 1.5  # the weight of that search against the first
 THRIFT = 0.6  # how much a passage's length counts against it
+EMBEDDED = 600  # an embedding model reads only so many of the best passages
 MOST = 1_000  # passages
 
 # Evidence is counted in the worth of words (see `_Query`), found in passages of average weight.
-FAINT = 1.2  # chance gives this much
-STRONG = 1.9  # this much earns the whole budget
-OLDER = 0.85  # it counts in full if this share of the message is in words last used a while ago
+FAINT = 1.1  # chance gives this much
+STRONG = 1.7  # this much earns the whole budget
+KNOWN = 0.75  # it counts in full if this share of the message is in words that were used before
 LOOKING_BACK = 1.2  # evidence counts for so much more if the message says that it looks back
 IN_VIEW = 0.3  # what the prompt holds already counts against it, by this share
 FEW = 4  # passages for a plain question that has a plain answer
@@ -50,8 +53,10 @@ class _Query:
     def __init__(self, memory: Memory, message: str) -> None:
         asked = message if len(message) <= 2 * ENDS else f"{message[:ENDS]}\n{message[-ENDS:]}"
         topical = words.topical(asked)
+        self.text = asked
         self.length = len(topical) * len(message) / len(asked)
         self.looks_back = bool(_LOOKS_BACK.search(asked.lower()))
+        self.may_look_back = self.looks_back or not words.is_english(asked)
         self.matches = {stem: memory.index.scores(word) for stem, word in topical.items()}
         total = len(memory.passages) + 1
         self.worth = {
@@ -60,12 +65,18 @@ class _Query:
         }
         self.whole = sum(self.worth.values())
 
+    def share(self, test: Callable[[str], bool]) -> float:
+        return sum(worth for stem, worth in self.worth.items() if test(stem)) / self.whole
+
     def held(self) -> Scores:
         """For each passage, the worth of the words that it shares with the message."""
         return _sum((dict.fromkeys(self.matches[stem], 1.0), w) for stem, w in self.worth.items())
 
 
-def find(memory: Memory, history: History, message: str, gone: Callable[[Hit], bool]) -> Found:
+def find(
+    memory: Memory, history: History, message: str, gone: Callable[[Hit], bool], model: str
+) -> Found:
+    """`model` names an embedding model, or is empty."""
     query = _Query(memory, message)
     held = query.held()
     lost = {row: amount for row, amount in held.items() if gone(memory.passages[row])}
@@ -74,7 +85,7 @@ def find(memory: Memory, history: History, message: str, gone: Callable[[Hit], b
         return Found([], 0, 0.0)
     share = _share(memory, query, _evidence(memory, lost) - IN_VIEW * _evidence(memory, shown))
     answers = _answers(memory, lost) if _is_answered(query, lost, shown) else []
-    rows = dict.fromkeys(answers + (_ranked(memory, history, query) if share else []))
+    rows = dict.fromkeys(answers + (_ranked(memory, history, query, model) if share else []))
     hits = filter(gone, (memory.passages[row] for row in rows))
     return Found(list(islice(hits, MOST)), len(answers), share)
 
@@ -92,19 +103,16 @@ def _share(memory: Memory, query: _Query, evidence: float) -> float:
     """
     length = query.length
     evidence *= math.sqrt(min(length / USUAL_WORDS.start, 1, USUAL_WORDS.stop / length))
-    older = sum(
-        worth
-        for stem, worth in query.worth.items()
-        if query.matches[stem] and not memory.memorable.is_echo(stem)
-    )
-    evidence *= min(older / query.whole / OLDER, 1) * (LOOKING_BACK if query.looks_back else 1)
+    echo = query.share(memory.memorable.is_echo)
+    known = query.share(lambda stem: bool(query.matches[stem]))
+    evidence *= (1 - echo) ** 2 * min(known / KNOWN, 1) * (LOOKING_BACK if query.looks_back else 1)
     return min(max((evidence - FAINT) / (STRONG - FAINT), 0), 1)
 
 
 def _is_answered(query: _Query, lost: Scores, shown: Scores) -> bool:
     """Whether a passage out of view holds most of a message, or part of one that looks back."""
     best, in_view = max(lost.values()), max(shown.values(), default=0)
-    if query.looks_back:
+    if query.may_look_back:
         return best >= max(query.whole / 4, 0.4, in_view)
     return best >= max(query.whole * 0.55, 0.8) and best > in_view
 
@@ -115,13 +123,33 @@ def _answers(memory: Memory, lost: Scores) -> list[int]:
     return _best({row: lost[row] * memory.weights[row] ** 0.25 for row in good}, FEW)
 
 
-def _ranked(memory: Memory, history: History, query: _Query) -> list[int]:
-    first = _scaled(_sum((query.matches[stem], math.sqrt(w)) for stem, w in query.worth.items()))
-    second = _scaled(_feedback(memory, history, _weighed(memory, first)))
-    both = _sum([(first, 1.0), (second, FEEDBACK)])
+def _ranked(memory: Memory, history: History, query: _Query, model: str) -> list[int]:
+    matches = _scaled(_sum((query.matches[stem], math.sqrt(w)) for stem, w in query.worth.items()))
+    rows = _widened(memory, history, matches)
+    if model:
+        alike = _alike(memory, history, query, rows[:EMBEDDED], embeddings.load(model))
+        rows = _widened(memory, history, _scaled(_sum([(matches, 1.0), (alike, 1.0)])))
+    return rows
+
+
+def _widened(memory: Memory, history: History, matches: Scores) -> list[int]:
+    """The matches, with what resembles them and what lies near them, best first."""
+    resembling = _scaled(_feedback(memory, history, _weighed(memory, matches)))
+    both = _sum([(matches, 1.0), (resembling, FEEDBACK)])
     spread = [({row + step: s for row, s in both.items()}, w) for step, w in NEARBY.items()]
     scores = _weighed(memory, _sum([(both, 1.0), *spread]))
     return _best({row: s / memory.lengths[row] ** THRIFT for row, s in scores.items()}, 2 * MOST)
+
+
+def _alike(
+    memory: Memory, history: History, query: _Query, rows: list[int], embedder: Embedder
+) -> Scores:
+    """How far each passage is nearer in meaning to the message than most of them are."""
+    vectors = [memory.vector(history, row, embedder) for row in rows]
+    cosines = embedder.likeness(query.text, vectors)
+    usual = median(cosines)
+    pairs = zip(rows, cosines, strict=True)
+    return _scaled({row: (cosine - usual) ** 2 for row, cosine in pairs if cosine > usual})
 
 
 def _feedback(memory: Memory, history: History, scores: Scores) -> Scores:

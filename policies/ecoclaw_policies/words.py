@@ -34,6 +34,12 @@ def topical(text: str) -> dict[str, str]:
     return {_stem(word): word for word in every(text) if word not in _FILLER}
 
 
+def is_english(text: str) -> bool:
+    """Whether enough of it is filler for English cues to be expected."""
+    found = every(text)
+    return sum(word in _FILLER for word in found) * 5 > len(found)
+
+
 def _stem(word: str) -> str:
     return word.removesuffix("s").removesuffix("ing").removesuffix("ed").removesuffix("e")[:7]
 

@@ -71,7 +71,7 @@ async def test_nothing_is_attached_when_nothing_is_relevant(chat, message):
 
 async def test_text_without_spaces_is_found(chat):
     long_ago(chat, "我对花生过敏。点菜的时候要注意。", "明天上午去图书馆还书。")
-    excerpts = await attached_to(chat, "我是不是对花生过敏")
+    excerpts = await attached_to(chat, "我对什么过敏")
     assert "我对花生过敏" in excerpts
     assert "图书馆" not in excerpts
 
