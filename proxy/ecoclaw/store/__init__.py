@@ -3,6 +3,8 @@
 `Store` says what to do, in SQL. A `Database` (SQLite or PostgreSQL) runs it, behind a `Breaker`.
 """
 
+from importlib.util import find_spec
+
 from ecoclaw.errors import StoreError
 from ecoclaw.settings import Settings
 from ecoclaw.store.base import Bucket, Memory, Owner, Record, SessionTotals
@@ -38,4 +40,17 @@ async def open_store(settings: Settings) -> Store:
 
 
 def _database(settings: Settings) -> Database:
-    return Sqlite(settings.state_dir)
+    if not settings.store:
+        return Sqlite(settings.state_dir)
+    url = settings.store.get_secret_value().strip()
+    if not url.startswith(("postgresql://", "postgres://")):
+        raise Misconfigured(
+            "store: type a URL that starts with postgresql://. For SQLite, set state_dir instead."
+        )
+    if not find_spec("asyncpg"):
+        raise Misconfigured(
+            "a PostgreSQL store needs asyncpg: install ecoclaw with its extra, ecoclaw[postgres]"
+        )
+    from ecoclaw.store.postgres import Postgres
+
+    return Postgres(url)
