@@ -33,8 +33,10 @@ class Ledgers:
         """The longest prefix that has been decided, and the key for a decision on the whole."""
         known, chain = self.remembered(incoming, head), incoming.chain
         keys = list(takewhile(known.key.__ne__, chain.all_keys(head.digest, head.variant)))
-        stored = await self._store.get([*keys, known.key])
-        if known.key and known.key not in stored and not known.unsaved:  # purged, or expired
+        unsaved = {key: value for key, kind, value in known.unsaved if kind == "entry"}
+        stored = await self._store.get([*keys, known.key, *unsaved])
+        deleted = known.key and known.key not in stored and not unsaved
+        if deleted or any(stored.get(key, ours) != ours for key, ours in unsaved.items()):
             self._memory.pop(known.key, None)
             return await self.find(incoming, head)
         special, usual = chain.keys(len(chain.links), head.digest, head.variant)
