@@ -8,6 +8,7 @@ from functools import cached_property
 
 from ecoclaw import identity, records
 from ecoclaw.conversation import Conversation
+from ecoclaw.dashboard.titles import openings
 from ecoclaw.estimation import Estimation
 from ecoclaw.exchanges import Exchanges
 from ecoclaw.ledgers import Ledgers
@@ -109,6 +110,7 @@ class Decider:
             offered=occasion.can_recall,
             exchange=basis.exchange,
             pending=basis.pending,
+            turns=openings(grown.transcript, len(known.transcript.turns)),
         )
         new = [records.original(entry.session, *each) for each in planned.originals.items()]
         new.append(Record(basis.key, "entry", records.encode(entry)))

@@ -11,10 +11,8 @@ from __future__ import annotations
 import asyncio
 import logging
 import time
-import traceback
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from pathlib import Path
 from typing import Any
 
 from ecoclaw import bookkeeper, identity
@@ -27,6 +25,9 @@ from ecoclaw.errors import StoreError
 from ecoclaw.estimation import Estimation
 from ecoclaw.exchanges import Exchanges
 from ecoclaw.head import read_head
+from ecoclaw.ops import logs
+from ecoclaw.ops.metrics import Metrics
+from ecoclaw.ops.visit import VISIT
 from ecoclaw.prices import Prices
 from ecoclaw.protocols.base import Protocol
 from ecoclaw.rawjson import NotJson, WrongShape
@@ -39,9 +40,12 @@ log = logging.getLogger(__name__)
 
 
 class Engine:
-    def __init__(self, settings: Settings, store: Store, clock: Callable[[], float]) -> None:
-        self.settings, self.store, self.clock = settings, store, clock
+    def __init__(
+        self, settings: Settings, store: Store, clock: Callable[[], float], metrics: Metrics
+    ) -> None:
+        self.settings, self.store, self.clock, self.metrics = settings, store, clock, metrics
         self.books = Bookkeeper(store, settings, clock)
+        self.books.watchers.append(self._watch)
         self._prices = Prices(settings)
         self._chains = identity.Chains()
         self._exchanges = Exchanges(store, clock)
@@ -51,9 +55,12 @@ class Engine:
     @classmethod
     @asynccontextmanager
     async def running(
-        cls, settings: Settings, clock: Callable[[], float] = time.time
+        cls,
+        settings: Settings,
+        clock: Callable[[], float] = time.time,
+        metrics: Metrics | None = None,
     ) -> AsyncIterator[Engine]:
-        engine = cls(settings, await open_store(settings), clock)
+        engine = cls(settings, await open_store(settings), clock, metrics or Metrics())
         tokens.encoding()  # loaded now, so that no request waits for it
         engine._prices.of("")
         await engine.books.sweep()
@@ -74,6 +81,7 @@ class Engine:
 
     async def prepare(self, protocol: Protocol, body: bytes, tenant: str = "") -> Call | None:
         """None means: forward `body` as it is. Raises `NotJson`, or `RecursionError`."""
+        began = time.perf_counter()
         try:
             return await self._call(await asyncio.to_thread(self._assess, protocol, body, tenant))
         except (WrongShape, Untouchable) as reason:
@@ -82,6 +90,10 @@ class Engine:
             raise
         except Exception as error:  # noqa: BLE001 (the second fallback described above)
             self.count_untouched(tenant, _logged(error), fallbacks=1)
+        finally:
+            self.metrics.added(seconds := time.perf_counter() - began)
+            if visit := VISIT.get():
+                visit.added_seconds = seconds
         return None
 
     def count_untouched(self, tenant: str, note: str, fallbacks: int = 0) -> None:
@@ -90,6 +102,11 @@ class Engine:
         account = Account(time=now, tenant=tenant, session=session, model="", note=note)
         account.requests, account.fallbacks = 1, fallbacks
         self.books.add(account)
+
+    def _watch(self, account: Account) -> None:
+        self.metrics.account(account)
+        if account.requests and (visit := VISIT.get()):
+            visit.account = account
 
     def _assess(self, protocol: Protocol, body: bytes, tenant: str) -> Situation:
         request, settings = protocol.read(body), self.settings
@@ -114,8 +131,6 @@ class Engine:
 
 def _logged(error: Exception) -> str:
     """Another's message may quote the prompt, so only its type and its place are given."""
-    frame = traceback.extract_tb(error.__traceback__)[-1]
-    place = f"{type(error).__name__} at {Path(frame.filename).name}:{frame.lineno}"
-    failure = f"fell back: {error if isinstance(error, StoreError) else place}"
+    failure = f"fell back: {error if isinstance(error, StoreError) else logs.place(error)}"
     log.warning("%s", failure)
     return failure

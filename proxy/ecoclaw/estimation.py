@@ -19,6 +19,7 @@ from ecoclaw_policies.transcript import Transcript
 
 log = logging.getLogger(__name__)
 
+ANSWER_SECONDS = 60.0  # then the local estimator stands in
 GIVE_UP_SECONDS = 180  # a verdict this late was lost with its process, so ask again
 MOST_RUNNING = 32
 
@@ -38,6 +39,7 @@ class Estimation:
                 api_key=key.get_secret_value() if key else None,
                 base_url=settings.estimator_base_url,
                 coupled=settings.eviction == "coupled",
+                timeout=ANSWER_SECONDS,
             )
 
     @property

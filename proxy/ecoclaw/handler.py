@@ -7,6 +7,7 @@ from aiohttp import web
 from aiohttp.web_protocol import RequestPayloadError
 
 from ecoclaw.engine import Engine
+from ecoclaw.ops.visit import body_of
 from ecoclaw.protocols.base import Protocol
 from ecoclaw.protocols.chat import Chat
 from ecoclaw.rawjson import NotJson
@@ -44,7 +45,7 @@ class Handler:
         if ".." in request.path.split("/"):
             return refusal(protocol, 400, "a path may not climb out of /v1")
         try:
-            body = await request.read()
+            body = await body_of(request)
             if rewrite and request.headers.get(BYPASS_HEADER, "0").lower() not in ("0", "false"):
                 engine.count_untouched(tenant, "bypassed")
             elif rewrite:

@@ -44,6 +44,7 @@ class Entry(Struct, frozen=True, omit_defaults=True):
     offered: bool = False  # whether the recall tool was listed
     exchange: Exchange | None = None  # stands for the reply to the parent's request
     pending: Pending | None = None
+    turns: tuple[tuple[int, str], ...] = ()  # that began here: position, and first words
 
 
 NO_ENTRY = Entry("", b"", 0, b"", NO_DECISION, b"")

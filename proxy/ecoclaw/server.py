@@ -1,36 +1,74 @@
 """The HTTP server's life, from start to stop."""
 
+import asyncio
 import ipaddress
+import logging
 import os
+import socket
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass
 
 from aiohttp import web
 from yarl import URL
 
+from ecoclaw.dashboard.routes import Dashboard
 from ecoclaw.engine import Engine
 from ecoclaw.errors import EcoClawError
 from ecoclaw.handler import Handler, protocol_of
+from ecoclaw.ops import access
+from ecoclaw.ops.gate import Gate
+from ecoclaw.ops.metrics import Metrics
+from ecoclaw.ops.probes import Probes
+from ecoclaw.ops.visit import Load
 from ecoclaw.relay import refusal
 from ecoclaw.settings import Settings
 from ecoclaw.upstream import own_upstream
 
+log = logging.getLogger(__name__)
 
-@dataclass
+DRAIN_SECONDS = 600.0  # as long as the providers' SDKs wait for a reply
+
+
 class Proxy:
-    engine: Engine
-    handler: Handler
-    url: str = ""  # what OPENAI_BASE_URL should be
+    def __init__(self, engine: Engine) -> None:
+        settings, metrics = engine.settings, engine.metrics
+        self.url = ""  # what OPENAI_BASE_URL should be
+        self.engine, self.handler = engine, Handler(engine)
+        self.gate = Gate(access.Access(settings, engine.store), Load(settings, metrics), metrics)
+        self.probes = Probes(engine, self.gate)
+        self._patience = DRAIN_SECONDS
 
     def app(self) -> web.Application:
         app = web.Application(client_max_size=self.engine.settings.max_body_mb * 2**20)
-        app.add_routes(self.handler.routes())
-        app.router.add_route("*", "/{path:.*}", self.not_found)
+        app.add_routes(self.gate.around(self.handler.routes()))
+        app.add_routes(self.probes.routes())
+        app.add_routes(Dashboard(self.engine, self.gate.access).routes())
+        app.router.add_route("*", "/{path:.*}", self._not_found)
+        app.on_response_prepare.append(self.gate.stamp)
         return app
 
-    async def not_found(self, request: web.Request) -> web.Response:
+    def hurry(self) -> None:
+        """Do not wait for open requests when stopping."""
+        self._patience = 0
+
+    async def drain(self, runner: web.AppRunner) -> None:
+        """Stop listening, and let what is open finish. aiohttp's own shutdown would stop reading
+        bodies that are half sent, and drop the end of a reply that a slow client has yet to take.
+        """
+        self.gate.draining, began = True, time.monotonic()
+        for site in runner.sites:
+            await site.stop()
+        if self.gate.load.requests:
+            log.info("stopping once open requests finish (%d)", self.gate.load.requests)
+        while self.gate.load.requests or _has_unsent_bytes(runner):
+            if time.monotonic() - began > self._patience:
+                log.warning("breaking off open requests (%d)", self.gate.load.requests)
+                break
+            await asyncio.sleep(0.02)
+        await runner.cleanup()
+
+    async def _not_found(self, request: web.Request) -> web.Response:
         return refusal(
             protocol_of(request), 404, f"no such path. The base URL must end in /v1: {self.url}"
         )
@@ -38,29 +76,61 @@ class Proxy:
 
 @asynccontextmanager
 async def serving(
-    settings: Settings, clock: Callable[[], float] = time.time
+    settings: Settings,
+    clock: Callable[[], float] = time.time,
+    sockets: list[socket.socket] | None = None,
+    metrics: Metrics | None = None,
 ) -> AsyncIterator[Proxy]:
-    """Run the proxy for as long as the block does."""
+    """Run the proxy for as long as the block does. A worker is given its sockets and metrics."""
+    check(settings)
+    async with AsyncExitStack() as stack:
+        engine = await stack.enter_async_context(Engine.running(settings, clock, metrics))
+        proxy = Proxy(engine)
+        stack.push_async_callback(proxy.handler.close)
+        stack.callback(asyncio.create_task(proxy.probes.keep_pinging()).cancel)
+        runner = web.AppRunner(
+            proxy.app(), access_log=None, handler_cancellation=True, shutdown_timeout=0.25
+        )
+        await runner.setup()
+        stack.push_async_callback(proxy.drain, runner)
+        sockets = sockets or await bind(settings)
+        proxy.url = base_url(settings, sockets)
+        for each in sockets:
+            await web.SockSite(runner, each, backlog=1024).start()
+        yield proxy
+
+
+def check(settings: Settings) -> None:
+    """Refuse settings with which it would be wrong to listen."""
     if _is_listener(URL(settings.upstream), settings):
         raise EcoClawError(own_upstream(settings.upstream))
-    async with AsyncExitStack() as stack:
-        engine = await stack.enter_async_context(Engine.running(settings, clock))
-        proxy = Proxy(engine, Handler(engine))
-        stack.push_async_callback(proxy.handler.close)
-        runner = web.AppRunner(proxy.app(), access_log=None, handler_cancellation=True)
-        await runner.setup()
-        stack.push_async_callback(runner.cleanup)
-        try:
-            await web.TCPSite(runner, settings.host, settings.port, backlog=1024).start()
-        except OSError as error:
-            reason = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
-            raise EcoClawError(
-                f"cannot listen on {settings.host}:{settings.port}: {reason}."
-                " Choose another with --port or --host."
-            ) from None
-        port = runner.addresses[0][1]
-        proxy.url = str(URL.build(scheme="http", host=settings.host, port=port, path="/v1"))
-        yield proxy
+    access.check_settings(settings)
+
+
+async def bind(settings: Settings) -> list[socket.socket]:
+    """A socket for each address of `host`. None takes connections until it is served."""
+    try:
+        bound = await asyncio.get_running_loop().create_server(
+            asyncio.Protocol, settings.host, settings.port, start_serving=False
+        )
+    except OSError as error:
+        reason = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+        raise EcoClawError(
+            f"cannot listen on {settings.host}:{settings.port}: {reason}."
+            " Choose another with --port or --host."
+        ) from None
+    async with bound:
+        return [socket.fromfd(each.fileno(), each.family, each.type) for each in bound.sockets]
+
+
+def base_url(settings: Settings, sockets: list[socket.socket]) -> str:
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.host, settings.host)
+    return str(URL.build(scheme="http", host=host, port=sockets[0].getsockname()[1], path="/v1"))
+
+
+def _has_unsent_bytes(runner: web.AppRunner) -> bool:
+    transports = (each.transport for each in (runner.server.connections if runner.server else ()))
+    return any(transport and transport.get_write_buffer_size() for transport in transports)
 
 
 def _is_listener(url: URL, settings: Settings) -> bool:

@@ -17,6 +17,7 @@ from ecoclaw_policies.policy import Policy
 
 PREFIX = "ECOCLAW_"
 DEFAULT_FILE = Path("ecoclaw.toml")
+CREDENTIAL_HEADERS = ("authorization", "x-api-key", "api-key", "x-goog-api-key")
 PAPER = {"turnbatch": 3, "keep_completed_tasks": 1, "cache_aware": False, "ageing": False}
 
 
@@ -116,6 +117,8 @@ class Settings(Policy):
     def _tenant(cls, given: str) -> str:
         if not re.fullmatch(r"auto|everyone|credential|header:[\w-]+", given, re.ASCII):
             raise ValueError("choose auto, everyone, credential, or a header as in header:x-team")
+        if given.lower().removeprefix("header:") in CREDENTIAL_HEADERS:
+            raise ValueError("a header's value is stored as it is; choose credential, to hash it")
         return given
 
     @field_validator("state_dir")
