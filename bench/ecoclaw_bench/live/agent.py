@@ -80,6 +80,7 @@ class Model:
     meter: Meter
     budget: Budget
     parameters: Json = field(default_factory=dict)  # further fields of every request
+    most_steps: int | None = None  # for one prompt, in the place of the suite's limit
     steps: list[Step] = field(default_factory=list)
     scripted: bool = False
     has_answered: bool = False
@@ -139,6 +140,7 @@ class Agent:
         `tools` is read anew at every step: a tool may add others to it.
         """
         self.messages.append({"role": "user", "content": prompt})
+        steps = self.model.most_steps or steps
         turn, deadline = Turn(prompt, []), time.monotonic() + seconds
         while True:
             message = await self.model.complete(self.messages, tools)

@@ -80,6 +80,7 @@ class Endpoint:
     url: str
     model: str
     parameters: Json
+    most_steps: int | None
     shared: Json  # settings, of which the prices also hold for the direct arm
 
     def price(self, arm: Arm) -> Price:
@@ -105,4 +106,4 @@ class Endpoint:
                 max_retries=RETRIES,
             )
             await stack.enter_async_context(client)
-            yield Model(client, self.model, meter, budget, self.parameters)
+            yield Model(client, self.model, meter, budget, self.parameters, self.most_steps)

@@ -52,6 +52,9 @@ def run(
     task: Annotated[Many, Option(help="Only the tasks that match this glob. Repeatable.")] = None,
     repeats: Annotated[int, Option(min=1, help="Two or more give confidence intervals.")] = 1,
     max_dollars: Annotated[float | None, Option(min=0, help="Stop once this is spent.")] = None,
+    max_steps: Annotated[
+        int | None, Option(min=1, help="The most requests for one prompt.", show_default="by suite")
+    ] = None,
     request: Annotated[
         str, Option(help='Further fields of every request, such as {"temperature": 0}.')
     ] = "{}",
@@ -68,7 +71,7 @@ def run(
 
     shared, budget = arms.assignments(settings or ()), meter.Budget(max_dollars)
     url = arms.check({"upstream": base_url}, "--base-url").upstream
-    endpoint = arms.Endpoint(url, model, _request_fields(request), shared)
+    endpoint = arms.Endpoint(url, model, _request_fields(request), max_steps, shared)
     options = Options(
         checkout.expanduser().resolve() if checkout else None,
         sandbox.Sandbox.find() if allow_code else None,
@@ -84,6 +87,7 @@ def run(
         options={
             "set": shared,
             "request": endpoint.parameters,
+            "max_steps": max_steps,
             "allow_code": allow_code,
             "judge_model": judge_model,
         },
@@ -102,7 +106,7 @@ def run(
     found = runner.open_results(folder, setup, repeats)
     with display.progress(found) as advance:
         work = runner.Runner(chosen, endpoint, found, folder, budget, options.judge, advance)
-        with suppress(KeyboardInterrupt):
+        with suppress(KeyboardInterrupt, asyncio.CancelledError):
             asyncio.run(work.run())
     display.show(found)
     if found.stopped:

@@ -34,10 +34,13 @@ class Judge:
 
         litellm.suppress_debug_info = True
         self.budget.check()
+        # A local server needs no key, but the client will not start without one.
+        keyless = self.model.startswith("openai/") and not os.environ.get("OPENAI_API_KEY")
         try:
             reply = await litellm.acompletion(
                 model=self.model,
                 api_base=self.base_url,
+                api_key="none" if keyless and self.base_url else None,
                 messages=list(messages),
                 temperature=0,
                 drop_params=True,

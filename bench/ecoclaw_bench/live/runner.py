@@ -1,10 +1,13 @@
 """Every task of a suite, in every arm and repeat, saved as it goes so that a run can be resumed."""
 
+import asyncio
 import json
 import secrets
+import signal
 import tempfile
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -44,6 +47,13 @@ def why_skipped(task: Task, setup: Setup) -> str:
     return task.missing
 
 
+def _cancel_when_terminated() -> None:
+    """Or the proxy would outlive us. Only a Unix main thread can take signals."""
+    if task := asyncio.current_task():
+        with suppress(RuntimeError):
+            asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
+
+
 @dataclass
 class Runner:
     suite: Suite
@@ -58,6 +68,7 @@ class Runner:
         """Arms take turns, so that a run which stops early has some to compare."""
         self.budget.spent, self.results.stopped = self.results.spent_dollars, "interrupted"
         self._save()
+        _cancel_when_terminated()
         try:
             for repeat in range(1, self.results.repeats + 1):
                 for arm in self.results.setup.arms:

@@ -38,7 +38,8 @@ async def bench(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-async def judge(bench):
+async def judge(bench, monkeypatch):
+    monkeypatch.delenv("OPENAI_API_KEY")  # as with a judge on the same machine
     async with ChatUpstream().serving() as model:
         model.checks_prefix = False
         model.options = {"judge_model": "openai/scripted", "judge_base_url": model.url}

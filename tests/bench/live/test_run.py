@@ -1,8 +1,8 @@
 import asyncio
 import json
-import signal
 import sys
 
+import psutil
 import pytest
 from aiohttp import web
 
@@ -84,9 +84,12 @@ async def test_a_stopped_run_resumes_its_conversation(bench):
     assert not results.stopped
 
 
-async def test_ctrl_c_keeps_what_was_done(bench):
+async def test_a_terminated_run_keeps_what_was_done_and_stops_its_proxy(bench):
+    children = []
+
     async def interrupt(_):
-        process.send_signal(signal.SIGINT)
+        children.extend(psutil.Process(process.pid).children())
+        process.terminate()
         await asyncio.Event().wait()
 
     bench.model.will(RIGHT[0], interrupt)
@@ -100,6 +103,7 @@ async def test_ctrl_c_keeps_what_was_done(bench):
     assert b"stopped: interrupted" in said
     assert b"Traceback" not in said
     assert len(bench.results.outcomes) == 1
+    assert [child.is_running() for child in children] == [False]
 
 
 async def test_a_finished_run_takes_more_repeats_but_no_other_change(bench):
@@ -170,9 +174,10 @@ async def test_the_model_is_told_of_its_mistakes(bench):
     assert echoed["tool_calls"][0]["function"]["arguments"] == "{}"
 
 
-async def test_an_agent_that_never_ends_is_stopped(bench):
-    bench.model.will(*(calls(call("list_files")) for _ in range(20)), RIGHT[1])
-    first, second = (await bench.run(task=TWO)).outcomes
+@pytest.mark.parametrize(("given", "steps"), [(None, 20), (2, 2)])
+async def test_an_agent_that_never_ends_is_stopped(bench, given, steps):
+    bench.model.will(*(calls(call("list_files")) for _ in range(steps)), RIGHT[1])
+    first, second = (await bench.run(task=TWO, max_steps=given)).outcomes
     assert (first.score, first.note, second.passed) == (0, "out of steps", True)
 
 
