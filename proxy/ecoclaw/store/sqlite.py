@@ -53,9 +53,16 @@ class Sqlite:
             with db:
                 if lane is Lane.WRITE:
                     db.execute("BEGIN IMMEDIATE")
-                return [row for statement in statements for row in _rows(db, statement)]
+                rows = [row for statement in statements for row in _rows(db, statement)]
+                if not awaited:  # a decision that came too late to be used must not stand
+                    db.rollback()
+                return rows
 
-        return await self._on(lane, work)
+        awaited = True
+        try:
+            return await self._on(lane, work)
+        finally:
+            awaited = False
 
     async def reclaim(self) -> None:
         def shrink(db: sqlite3.Connection) -> bool:
