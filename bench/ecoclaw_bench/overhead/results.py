@@ -34,7 +34,8 @@ class Size(Struct, frozen=True, kw_only=True):
     result_mb: float = 10
     messages: int = 2_000
     sessions: int = 200
-    soak: int = 2_000
+    soak: int = 2_000  # requests
+    soak_mb: float = 1  # in each
 
 
 class Traffic(Struct, kw_only=True):

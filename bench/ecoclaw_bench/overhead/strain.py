@@ -20,7 +20,7 @@ STALL_TRIES = 3
 CROWD_TURNS = 5
 SOAK_AT_ONCE = 16
 SOAK_TURNS = 10  # then a conversation that has never been seen takes its place
-SOAK_STEPS, SOAK_RESULT_SIZE = 100, 10_000
+SOAK_RESULT_SIZE = 10_000
 CANCEL_EVERY = 10
 SOAK_SECONDS = 900  # no request starts later than this
 
@@ -40,7 +40,7 @@ async def measure(name: str, way: Ours | Command, size: Size, model: str) -> Loa
     if size.soak:
         async with _fresh(way, model) as (proxy, streamer):
             with output.progress(f"Soaking {name}", size.soak) as advance:
-                soak = await _soak(proxy, streamer, size.soak, advance)
+                soak = await _soak(proxy, streamer, size, advance)
     return LoadRow(
         proxy=name,
         idle_stall_ms=idle,
@@ -127,7 +127,7 @@ async def _crowd(streamer: Streamer, sessions: int) -> Traffic:
 
 
 async def _soak(
-    proxy: launch.Proxy, streamer: Streamer, requests: int, advance: Callable[[], None]
+    proxy: launch.Proxy, streamer: Streamer, size: Size, advance: Callable[[], None]
 ) -> Soak:
     async def agent() -> None:
         messages: list[Json] = []
@@ -136,7 +136,7 @@ async def _soak(
                 return
             ticket = f"soak-{number}"
             if turn % SOAK_TURNS == 0:
-                messages = made_up.conversation(ticket, SOAK_STEPS, SOAK_RESULT_SIZE)
+                messages = made_up.conversation(ticket, steps, SOAK_RESULT_SIZE)
             with _counted(soak):
                 if number % CANCEL_EVERY == 0:
                     await _cancel(streamer, streamer.body([*messages, asking(ticket)]))
@@ -146,7 +146,8 @@ async def _soak(
             soak.resident_mb.append(round(proxy.resident_mb(), 1))
             advance()
 
-    soak, numbers, started = Soak(), iter(range(1, requests + 1)), time.perf_counter()
+    steps = round(size.soak_mb * 1e6 / SOAK_RESULT_SIZE)
+    soak, numbers, started = Soak(), iter(range(1, size.soak + 1)), time.perf_counter()
     await asyncio.gather(*(agent() for _ in range(SOAK_AT_ONCE)))
     soak.seconds = time.perf_counter() - started
     return soak

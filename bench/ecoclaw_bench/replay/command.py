@@ -56,14 +56,14 @@ def replay(
     others = arms.outside(proxy or [], [arm.name for arm in chosen])
     chosen += [Arm(name, "another proxy", _way(how, model_port)) for name, how in others.items()]
     output.prepare(out)
-    notes = [f"{name} was skipped: it needs --estimator-model." for name in skipped]
+    notes = [f"Skipped, for want of --estimator-model: {', '.join(skipped)}."] if skipped else []
     price = _price(model, settings)
     if not price.known:
         notes.append(f"No price is known for {model}: give --input-price to see dollars.")
     selection = Selection(list(dict.fromkeys(setting or [Setting.CONTINUAL])), top, skip, sessions)
     groups = list(selection.groups(logs.read(files or [], output.warn), price, notes.append))
     if not groups:
-        raise EcoClawError(f"no session is left to replay: {' '.join(notes[len(skipped) :])}")
+        raise EcoClawError(f"no session is left to replay: {notes[-1]}")
     steps = [step for group in groups for step in group.steps]
     with output.progress("Replaying", len(steps) * len(distinct(chosen))) as advance:
         outcomes = asyncio.run(Runner(steps, model, price, advance).run(chosen))

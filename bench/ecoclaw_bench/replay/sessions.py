@@ -56,7 +56,7 @@ class Step:
         return [quote for quote in fresh if quote not in invented]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)  # asyncio.run takes the repr of what it returns
 class Session:
     tools: Message
     messages: list[Message]

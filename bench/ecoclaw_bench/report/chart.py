@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-LEFT, RIGHT, TOP, BOTTOM = 58, 20, 36, 44  # margins
-LETTER, LINE = 6.6, 14  # the room that a label takes
+LEFT, RIGHT, TOP, BOTTOM = 66, 22, 40, 44  # margins
+LETTER, LINE = 6.8, 14  # the room that a label takes
 
 Box = tuple[float, float, float, float]
 
@@ -62,7 +62,7 @@ class Chart:
     x_axis: Axis
     y_axis: Axis
     series: Sequence[Series]
-    width: int = 720
+    width: int = 880
     height: int = 400
 
     @property

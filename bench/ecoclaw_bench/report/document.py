@@ -58,7 +58,7 @@ def percent(value: float | None) -> str:
 
 
 def dollars(value: float | None) -> str:
-    return NOTHING if value is None else f"${value:,.{2 if value >= 1 else 4}f}"
+    return NOTHING if value is None else f"${value:,.{2 if value >= 0.1 else 4}f}"
 
 
 def counted(count: int, noun: str) -> str:

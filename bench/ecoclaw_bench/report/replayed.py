@@ -108,7 +108,7 @@ def _troubles(parts: list[Part]) -> Iterator[str]:
             for fault, count in row.faults.items():
                 yield f"{where}: in {counted(count, 'step')}, {fault}."
             if row.fallbacks:
-                yield f"{where}: {counted(row.fallbacks, 'fallback')} in the proxy or its estimator."
+                yield f"{where}: {counted(row.fallbacks, 'fallback')} in the proxy."
 
 
 def _extent(parts: list[Part]) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ecoclaw_bench.overhead.results import OURS, Load, Overhead, Soak
+from ecoclaw_bench.overhead.results import OURS, Load, Overhead, Size, Soak
 from ecoclaw_bench.report.chart import Axis, Chart, Point, Series
 from ecoclaw_bench.report.document import (
     GREY,
@@ -71,7 +71,7 @@ def load(results: Load) -> Document:
         Section(f"{size.sessions} streaming sessions at once", [_table(names, crowd)]),
     ]
     if soaks := {row.proxy: row.soak for row in rows if row.soak}:
-        sections.append(_soak(soaks, size.soak))
+        sections.append(_soak(soaks, size))
     notes = [
         f"{row.proxy}: {error} ({counted(count, 'time')})."
         for row in rows
@@ -82,7 +82,7 @@ def load(results: Load) -> Document:
     return Document("EcoClaw under load", summary, sections, notes)
 
 
-def _soak(soaks: dict[str, Soak], asked: int) -> Section:
+def _soak(soaks: dict[str, Soak], size: Size) -> Section:
     runs = list(soaks.values())
     columns = {
         "Requests": [number(run.requests) for run in runs],
@@ -99,7 +99,7 @@ def _soak(soaks: dict[str, Soak], asked: int) -> Section:
     ]
     axes = Axis("requests", zero=True, whole=True), Axis("resident MB", zero=True)
     about = (
-        f"Up to {asked:,} one-megabyte requests, a tenth of them cancelled mid-stream. Memory"
+        f"Up to {size.soak:,} requests of {size.soak_mb:g} MB, a tenth cancelled mid-stream. Memory"
         " levels off if its median in the last quarter is at most 10% above that in the second."
     )
     figure = Figure(
