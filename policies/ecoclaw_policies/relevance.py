@@ -26,8 +26,8 @@ EMBEDDED = 600  # an embedding model reads only so many of the best passages
 MOST = 1_000  # passages
 
 # Evidence is counted in the worth of words (see `_Query`), found in passages of average weight.
-FAINT = 1.1  # chance gives this much
-STRONG = 1.7  # this much earns the whole budget
+FAINT = 1.0  # chance gives this much
+STRONG = 1.6  # this much earns the whole budget
 KNOWN = 0.75  # it counts in full if this share of the message is in words that were used before
 LOOKING_BACK = 1.2  # evidence counts for so much more if the message says that it looks back
 IN_VIEW = 0.3  # what the prompt holds already counts against it, by this share

@@ -91,9 +91,7 @@ def _related(draft: Draft, history: History, request: str, gone: set[int]) -> re
     spoken = [at for at in range(transcript.turns[-1]) if transcript.items[at].kind in _SPOKEN]
     with memory_of(history, spoken) as memory:
         lost = _out_of_view(draft, history, gone)
-        return relevance.find(
-            memory, history, request, lost, getattr(draft.policy, "recall_model", "")
-        )
+        return relevance.find(memory, history, request, lost, draft.policy.recall_model)
 
 
 def _out_of_view(draft: Draft, history: History, gone: set[int]) -> Callable[[Hit], bool]:
