@@ -8,6 +8,12 @@ _TAGS = (
 )
 _BLOCK = re.compile(rf"<({_TAGS})>.*?(?:</\1>|\Z)|\[Request interrupted[^\]\n]{{0,40}}\]", re.S)
 _TRAILER = "<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT>>>"
+_COMPACTION = re.compile(  # how Claude Code, Codex, opencode and OpenClaw ask for a summary
+    r"\s*(?:CRITICAL: Respond with TEXT ONLY|Your task is to create a detailed summary of"
+    r"|You are performing a CONTEXT CHECKPOINT COMPACTION|Pre-compaction memory flush"
+    r"|Provide a detailed prompt for continuing our conversation"
+    r"|(?:Create a new|Update the) anchored summary)"
+)
 _AGENTS_FILE = re.compile(r"\s*(?:#+ *)?(?:AGENTS|CLAUDE|GEMINI)\.md\b[^\n]*\n")
 _INSTRUCTIONS = re.compile(
     r"<(?:user_instructions|environment_context|INSTRUCTIONS)>|# claudeMd"
@@ -27,6 +33,7 @@ def holds_instructions(text: str) -> bool:
 
 
 def users_words(text: str) -> str:
-    if is_trailer(text) or _AGENTS_FILE.match(text):
+    """A request for a summary is no new task, or the task to be summed up would leave for it."""
+    if is_trailer(text) or _AGENTS_FILE.match(text) or _COMPACTION.match(text):
         return ""
     return _BLOCK.sub("", text).strip()

@@ -24,10 +24,16 @@ class Plan:
 
 
 def plan(
-    transcript: Transcript, ledger: Ledger, verdict: Verdict, policy: Policy, occasion: Occasion
+    transcript: Transcript,
+    ledger: Ledger,
+    verdict: Verdict,
+    policy: Policy,
+    occasion: Occasion,
+    held: str = "",
 ) -> Plan | None:
     """What to show of `transcript`, which extends the one that `ledger` was last brought up to.
 
+    `held` is a reason to leave the past as it is, while new items may still be reduced.
     None means that the request must be sent just as it came.
     """
     last, known = ledger.last, len(ledger.slots)
@@ -41,7 +47,7 @@ def plan(
     mid_thought = bool(draft.signed()) and not transcript.between_turns
     if mid_thought and occasion.unseen:
         return None
-    held = occasion.no_cuts or ("signed thinking is open" if mid_thought else "")
+    held = occasion.no_cuts or held or ("signed thinking is open" if mid_thought else "")
     reason = ""
     if not held:
         reason, held = checkpoint.consider(draft, reminders.reserve(draft, last.length))

@@ -98,10 +98,14 @@ def _unbilled(billed: Usage, size: Size, billed_size: Size, price: Price, at_lea
         return Usage(prompt, output=billed.output)
     cached = prompt - (size.tokens - size.unchanged) if size.unchanged else 0
     cached = min(max(cached if cached >= price.shortest_cached else 0, at_least), prompt)
-    return Usage(prompt, cached, prompt - cached if billed.written else 0, billed.output)
+    written = prompt - cached if billed.written else 0
+    for_hour = written * billed.written_for_hour // max(billed.written, 1)
+    return Usage(prompt, cached, written, billed.output, for_hour)
 
 
 def _input_cost(usage: Usage, price: Price) -> float:
     cached = usage.cached or 0
     plain = max(usage.prompt - cached - usage.written, 0)
-    return plain * price.input + cached * price.read + usage.written * price.write
+    for_hour = min(usage.written_for_hour, usage.written)
+    writes = (usage.written - for_hour) * price.write + for_hour * price.input * price.hour_ratio
+    return plain * price.input + cached * price.read + writes

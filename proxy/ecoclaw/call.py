@@ -1,8 +1,7 @@
 """One request's dealings with the model: the body of each round, recall, and the account."""
 
 import asyncio
-
-from yarl import URL
+from typing import Any
 
 from ecoclaw import accounts
 from ecoclaw.accounts import Account, Size
@@ -10,9 +9,10 @@ from ecoclaw.bookkeeper import Bookkeeper
 from ecoclaw.conversation import Conversation
 from ecoclaw.exchanges import Exchanges
 from ecoclaw.protocols.base import Prompt, Reply, Round, Usage
-from ecoclaw.records import Exchange
+from ecoclaw.records import Exchange, Link
 from ecoclaw.situation import Situation
 from ecoclaw.store import Owner
+from ecoclaw.threads import Archive, Threads
 from ecoclaw_policies import recall
 from ecoclaw_policies.ledger import size
 from ecoclaw_policies.plan import is_warm
@@ -28,14 +28,16 @@ class Call:
         before: Conversation,
         after: Conversation,
         exchanges: Exchanges,
+        threads: Threads,
         books: Bookkeeper,
         failure: str,
     ) -> None:
         self._situation, self._before, self._after = situation, before, after
-        self._exchanges, self._books = exchanges, books
+        self._exchanges, self._threads, self._books = exchanges, threads, books
         self._protocol = situation.incoming.protocol
         self._observed = situation.settings.mode == "observe"
-        self._history = after.render(self._protocol, situation.request.messages)
+        held = len(situation.thread.link.calls) if situation.thread else 0  # the provider has these
+        self._history = after.render(self._protocol, situation.request.messages)[held:]
         self._hidden: list[bytes] = []  # what has passed upstream since the prompt
         self._hidden_items: list[Item] = []
         self._usages: list[Usage | None] = []
@@ -56,23 +58,26 @@ class Call:
 
     @property
     def _serves_recall(self) -> bool:
-        return self._after.entry.offered and not self._observed
+        situation = self._situation
+        inherited = bool(situation.thread) and not situation.request.cannot_offer
+        return (self._after.entry.offered or inherited) and not self._observed
 
     def reply(self) -> Reply:
         return self._protocol.reply(self._situation.request, self._serves_recall)
 
-    def body(self, upstream: URL) -> bytes:
-        """For the next round."""
+    def body(self, host: str) -> bytes:
+        """For the next round. `host` is the upstream's."""
         situation = self._situation
         if self._observed:
             return situation.body
         prompt = Prompt(
             system=situation.head.system,
-            messages=[*self._history, *self._hidden],
+            history=self._history,
             stable=situation.settings.stable_prefix,
             offer_recall=self._after.entry.offered,
             head=situation.head.digest.hex(),
-            host=upstream.host or "",
+            host=host,
+            hidden=self._hidden,
             last_round=len(self._usages) > RECALL_ROUNDS,
         )
         return self._protocol.write(situation.request, prompt)
@@ -83,37 +88,65 @@ class Call:
         After the last round, any hidden exchange is stored before this returns.
         """
         self._usages.append(round.usage)
-        if not (self._serves_recall and round.complete):
+        request = self._situation.request
+        continuable = bool(request.stored or request.conversation) and not self._situation.one_shot
+        if not (round.complete and (self._serves_recall or continuable)):
             return False
-        items = [item for message in round.messages for item in self._protocol.parse(message)]
-        calls = [item for item in items if item.kind is Kind.CALL]
-        recalls = [call for call in calls if call.tool == RECALL_TOOL]
-        if recalls and round.truncated:
-            return False
-        self._hidden += round.messages
-        self._hidden_items += items
-        if recalls:
-            self.account.recalls += len(recalls)
-            results = self._protocol.results(await asyncio.to_thread(self._answer, recalls))
-            self._hidden += results
-            self._hidden_items += (item for each in results for item in self._protocol.parse(each))
-            if len(recalls) == len(calls) and len(self._usages) <= RECALL_ROUNDS + 1:
-                return True
-        if self.account.recalls:
-            owner = Owner(self.account.tenant, self.account.session)
-            exchange = Exchange(tuple(message.decode() for message in self._hidden))
-            if not await self._exchanges.keep(owner, self._after, self._hidden_items, exchange):
-                self.account.fallbacks = 1
+        calls = self._hear(round.messages)
+        recalls = [call for call in calls if call.tool == RECALL_TOOL and self._serves_recall]
+        answers = self._protocol.results(await self._answer(recalls)) if recalls else []
+        self._hear(answers)
+        self.account.recalls += len(recalls)
+        if recalls and recalls == calls and len(self._usages) <= RECALL_ROUNDS + 1:
+            return True
+        if self.account.recalls and not self._situation.thread:
+            await self._keep_exchange()
+        if continuable and round.id:
+            await self._keep_link(round, answers)
         return False
 
-    def _answer(self, recalls: list[Item]) -> list[tuple[Item, str]]:
+    def _hear(self, messages: list[bytes]) -> list[Item]:
+        """Note what has passed upstream. Returns the calls in it that have no result yet."""
+        items = [item for message in messages for item in self._protocol.parse(message)]
+        self._hidden += messages
+        self._hidden_items += items
+        answered = {item.call_id for item in items if item.kind is Kind.RESULT}
+        return [item for item in items if item.kind is Kind.CALL and item.call_id not in answered]
+
+    async def _keep_exchange(self) -> None:
+        owner = Owner(self.account.tenant, self.account.session)
+        exchange = Exchange(tuple(message.decode() for message in self._hidden))
+        if not await self._exchanges.keep(owner, self._after, self._hidden_items, exchange):
+            self.account.fallbacks = 1
+
+    async def _keep_link(self, round: Round, answers: list[bytes]) -> None:
+        parse = self._protocol.parse
+        link = self._link(
+            id=round.id,
+            calls=tuple(m.decode() for m in round.messages if parse(m)[0].kind is Kind.CALL),
+            answers=tuple(message.decode() for message in answers),
+            volatile=self._situation.head.volatile,
+        )
+        if not await self._threads.keep(self._situation, round.shown_id, link):
+            self.account.fallbacks = 1
+
+    def _link(self, **known: Any) -> Link:
+        thread = self._situation.thread
+        return Link(self.account.session, self._after.key, thread.key if thread else b"", **known)
+
+    async def _answer(self, recalls: list[Item]) -> list[tuple[Item, str]]:
         if len(self._usages) > RECALL_ROUNDS:
             return [(call, recall.EXHAUSTED) for call in recalls]
         limits = (self._situation.settings.max_prompt_tokens, self._situation.price.window)
         used = self._tokens + sum(item.tokens for item in self._hidden_items)
         room = min([recall.BUDGET, *(limit - used for limit in limits if limit)])
         share = room // len(recalls) - recall.MARGIN
-        return [(call, recall.answer(self._after.transcript, call.text, share)) for call in recalls]
+        source = Archive(self._after.transcript)
+        if self._situation.thread:
+            source = await self._threads.archive(self._link())
+        return [
+            (call, await asyncio.to_thread(source.answer, call.text, share)) for call in recalls
+        ]
 
     def close(self, failure: str = "") -> None:
         """Book the request, however it ended. A round that failed without a bill costs nothing."""

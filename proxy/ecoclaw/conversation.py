@@ -9,12 +9,14 @@ from itertools import groupby, takewhile
 import xxhash
 
 from ecoclaw.identity import Chain
-from ecoclaw.protocols.base import Protocol, Request
+from ecoclaw.protocols.base import OURS, Protocol, Request, Shown
 from ecoclaw.rawjson import Span
 from ecoclaw.records import NO_ENTRY, Entry, Exchange
 from ecoclaw.store import Record
-from ecoclaw_policies.ledger import CARDS, Ledger, Slot
+from ecoclaw_policies.ledger import CARDS, Form, Ledger, Slot
 from ecoclaw_policies.transcript import FROM_MODEL, Item, Kind, Transcript
+
+_SETTLED = CARDS | {Form.AGED}
 
 
 @dataclass(frozen=True)
@@ -86,22 +88,36 @@ class Conversation:
     def decided(self, key: bytes, entry: Entry) -> Conversation:
         return replace(self, key=key, entry=entry, ledger=self.ledger.after(entry.decision))
 
-    def render(self, protocol: Protocol, history: Sequence[Span]) -> list[Span]:
+    def render(self, protocol: Protocol, history: Sequence[Span]) -> list[Shown]:
         """The prompt's messages. Those that are untouched are this very request's bytes."""
-        message_of, rendered = self.message_of, list[Span]()
+        message_of, items, rendered = self.message_of, self.transcript.items, list[Shown]()
+        anchors, passed = self._anchors(), 0
         for message, group in groupby(
             self.ledger.slots, lambda slot: None if slot.form in CARDS else message_of[slot.at]
         ):
             slots = tuple(group)
             if message is None:
-                rendered += [protocol.card(slot.text or "") for slot in slots]
-                continue
-            raw = history[message.source] if isinstance(message.source, int) else message.source
-            if len(slots) == message.count and all(map(_untouched, slots)):
-                rendered.append(raw)
+                rendered += [Shown(protocol.card(s.text or ""), OURS, Kind.USER) for s in slots]
             else:
-                rendered.append(self._edited(protocol, message, raw, slots))
+                source = message.source
+                source, raw = (
+                    (source, history[source]) if isinstance(source, int) else (OURS, source)
+                )
+                if len(slots) != message.count or not all(map(_untouched, slots)):
+                    raw = self._edited(protocol, message, raw, slots)
+                rendered.append(Shown(raw, source, items[message.start].kind))
+            passed += len(slots)
+            if anchors and passed >= anchors[0]:
+                at = -1 if passed == anchors.pop(0) or len(rendered) == 1 else -2
+                rendered[at] = rendered[at]._replace(anchor=True)
         return rendered
+
+    def _anchors(self) -> list[int]:
+        """How many slots a checkpoint just made has kept, and how many the next is likely to."""
+        slots, last = self.ledger.slots, self.ledger.last
+        backwards = range(len(slots), 0, -1)
+        settled = next((count for count in backwards if slots[count - 1].form in _SETTLED), 0)
+        return sorted({last.keep if last.checkpoint else 0, settled} - {0})
 
     def _edited(
         self, protocol: Protocol, message: Message, raw: Span, slots: tuple[Slot, ...]

@@ -18,6 +18,7 @@ from ecoclaw.store import Owner, Record, Store
 from ecoclaw_estimator import Verdict
 from ecoclaw_policies.plan import plan
 
+HELD_UPSTREAM = "the provider holds the history, so nothing is evicted"
 RACES = 3  # how often to look again after another request has committed first
 
 
@@ -41,8 +42,8 @@ class _Basis:
         situation = self.situation
         if situation.one_shot:
             return Owner(situation.tenant, identity.loose_session(situation.tenant, situation.time))
-        session = self.known.entry.session or identity.digest(self.key, size=8).hex()
-        return Owner(situation.tenant, session)
+        session = self.known.entry.session or (situation.thread and situation.thread.link.session)
+        return Owner(situation.tenant, session or identity.digest(self.key, size=8).hex())
 
     @cached_property
     def grown(self) -> Conversation:
@@ -50,7 +51,7 @@ class _Basis:
 
 
 class Decider:
-    """Both methods return the conversation as it was last decided, and as it is decided now."""
+    """Each method returns the conversation as it was last decided, and as it is decided now."""
 
     def __init__(self, store: Store, exchanges: Exchanges, estimation: Estimation) -> None:
         self._ledgers = Ledgers(store)
@@ -66,7 +67,7 @@ class Decider:
             if known.depth == situation.depth:
                 return known, known
             basis = await self._basis(situation, known, key)
-            if self._estimation.is_remote:
+            if self._estimation.is_remote and not situation.thread:
                 grown = await asyncio.to_thread(getattr, basis, "grown")
                 basis.verdict, basis.pending = await self._estimation.remotely(
                     basis.owner, key, grown.transcript, basis.verdict, basis.pending
@@ -75,6 +76,15 @@ class Decider:
             if await self._ledgers.commit(basis.owner, decided):
                 break
         return known, decided
+
+    async def preview(self, situation: Situation) -> tuple[Conversation, Conversation]:
+        """Decide as `decide` would, but store nothing and ask no model."""
+        if situation.one_shot:
+            return await self.decide(situation)
+        known, key = await self._ledgers.find(situation.incoming, situation.head)
+        if known.depth == situation.depth:
+            return known, known
+        return known, await asyncio.to_thread(self._plan, await self._basis(situation, known, key))
 
     async def carry_on(self, situation: Situation, why: str) -> tuple[Conversation, Conversation]:
         """Decide from memory, and cut nothing. The next commit stores this decision too."""
@@ -97,7 +107,8 @@ class Decider:
         if not no_cuts:
             verdict = self._estimation.locally(grown.transcript, verdict)
         occasion = situation.occasion(known, no_cuts)
-        planned = plan(grown.transcript, known.ledger, verdict, situation.settings, occasion)
+        held = HELD_UPSTREAM if situation.thread else ""
+        planned = plan(grown.transcript, known.ledger, verdict, situation.settings, occasion, held)
         if planned is None:
             raise Untouchable("its open thinking is signed over a prompt that was not ours")
         entry = Entry(

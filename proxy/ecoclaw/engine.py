@@ -21,7 +21,7 @@ from ecoclaw.bookkeeper import Bookkeeper
 from ecoclaw.call import Call
 from ecoclaw.conversation import Incoming
 from ecoclaw.decider import Decider, Untouchable
-from ecoclaw.errors import StoreError
+from ecoclaw.errors import EcoClawError, StoreError
 from ecoclaw.estimation import Estimation
 from ecoclaw.exchanges import Exchanges
 from ecoclaw.head import read_head
@@ -34,9 +34,12 @@ from ecoclaw.rawjson import NotJson, WrongShape
 from ecoclaw.settings import Settings
 from ecoclaw.situation import Situation
 from ecoclaw.store import Store, open_store
-from ecoclaw_policies import tokens
+from ecoclaw.threads import Threads
+from ecoclaw_policies import embeddings, tokens
 
 log = logging.getLogger(__name__)
+
+UNKNOWN_TENANT = "?"  # could be anyone, so nothing is stored or looked up for it
 
 
 class Engine:
@@ -49,6 +52,7 @@ class Engine:
         self._prices = Prices(settings)
         self._chains = identity.Chains()
         self._exchanges = Exchanges(store, clock)
+        self._threads = Threads(store)
         self._estimation = Estimation(settings, store, self.books, clock)
         self._decider = Decider(store, self._exchanges, self._estimation)
 
@@ -60,6 +64,8 @@ class Engine:
         clock: Callable[[], float] = time.time,
         metrics: Metrics | None = None,
     ) -> AsyncIterator[Engine]:
+        if settings.recall_model:
+            _load_embeddings(settings.recall_model)
         engine = cls(settings, await open_store(settings), clock, metrics or Metrics())
         tokens.encoding()  # loaded now, so that no request waits for it
         engine._prices.of("")
@@ -81,9 +87,12 @@ class Engine:
 
     async def prepare(self, protocol: Protocol, body: bytes, tenant: str = "") -> Call | None:
         """None means: forward `body` as it is. Raises `NotJson`, or `RecursionError`."""
+        if tenant == UNKNOWN_TENANT:
+            self.count_untouched(tenant, "fell back: no tenant is known without the store", 1)
+            return None
         began = time.perf_counter()
         try:
-            return await self._call(await asyncio.to_thread(self._assess, protocol, body, tenant))
+            return await self._call(await self._situation(protocol, body, tenant))
         except (WrongShape, Untouchable) as reason:
             self.count_untouched(tenant, f"forwarded as it came: {reason}")
         except (NotJson, RecursionError):
@@ -96,6 +105,15 @@ class Engine:
                 visit.added_seconds = seconds
         return None
 
+    async def preview(self, protocol: Protocol, body: bytes, tenant: str = "") -> Call | None:
+        """As `prepare`, for a request that only counts tokens: nothing is stored or booked."""
+        try:
+            situation = await self._situation(protocol, body, tenant)
+            before, after = await self._decider.preview(situation)
+        except (WrongShape, Untouchable, StoreError):
+            return None
+        return Call(situation, before, after, self._exchanges, self._threads, self.books, "")
+
     def count_untouched(self, tenant: str, note: str, fallbacks: int = 0) -> None:
         now = self.clock()
         session = identity.loose_session(tenant, now)
@@ -107,6 +125,10 @@ class Engine:
         self.metrics.account(account)
         if account.requests and (visit := VISIT.get()):
             visit.account = account
+
+    async def _situation(self, protocol: Protocol, body: bytes, tenant: str) -> Situation:
+        situation = await asyncio.to_thread(self._assess, protocol, body, tenant)
+        return await self._threads.resumed(situation)
 
     def _assess(self, protocol: Protocol, body: bytes, tenant: str) -> Situation:
         request, settings = protocol.read(body), self.settings
@@ -126,7 +148,14 @@ class Engine:
         except Exception as error:  # noqa: BLE001 (the first fallback described above)
             failure = _logged(error)
             before, after = await self._decider.carry_on(situation, failure)
-        return Call(situation, before, after, self._exchanges, self.books, failure)
+        return Call(situation, before, after, self._exchanges, self._threads, self.books, failure)
+
+
+def _load_embeddings(model: str) -> None:
+    try:
+        embeddings.load(model)
+    except embeddings.Unavailable as error:
+        raise EcoClawError(str(error)) from None
 
 
 def _logged(error: Exception) -> str:

@@ -3,8 +3,6 @@
 import functools
 from dataclasses import dataclass
 
-import xxhash
-
 from ecoclaw.identity import digest
 from ecoclaw.protocols.base import Request
 from ecoclaw_policies import prefix, tokens
@@ -23,9 +21,10 @@ class Head:
 
 
 def read_head(request: Request, stable: bool) -> Head:
-    order = xxhash.xxh3_64_digest(request.fields.get("tools", b""))
     tools = request.tools
-    return _head(request.model, tuple(request.system), tools.digest, order, tools.tokens, stable)
+    return _head(
+        request.model, tuple(request.system), tools.digest, tools.order, tools.tokens, stable
+    )
 
 
 @functools.lru_cache(maxsize=64)
@@ -50,4 +49,4 @@ def _head(
 
 @functools.lru_cache(maxsize=64)
 def _tokens(text: str) -> int:
-    return tokens.count(text) + FRAMING_TOKENS
+    return tokens.count(text) + FRAMING_TOKENS if text else 0

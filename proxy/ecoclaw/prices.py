@@ -11,6 +11,7 @@ from ecoclaw_policies.tokens import litellm_folder
 
 MILLION = 1e6
 SHORTEST_CACHED = 1024  # tokens
+HOUR_RATIO = 2.0  # the price of writing to the cache for an hour, as a multiple of the input price
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Price:
     cache: Cache
     window: int | None
     shortest_cached: int
+    hour_ratio: float = HOUR_RATIO
 
 
 @functools.cache
@@ -68,6 +70,7 @@ class Prices:
         )
         base = listed if settings.input_price is None else settings.input_price / MILLION
         output = entry.get("output_cost_per_token") or 0.0
+        hour = entry.get("cache_creation_input_token_cost_above_1hr")
         return Price(
             known=bool(listed) or settings.input_price is not None,
             input=base,
@@ -77,4 +80,5 @@ class Prices:
             cache=cache,
             window=settings.context_window or entry.get("max_input_tokens"),
             shortest_cached=entry.get("prompt_cache_min_tokens") or SHORTEST_CACHED,
+            hour_ratio=hour / listed if hour and listed else HOUR_RATIO,
         )

@@ -55,6 +55,11 @@ def fields(span: Span) -> dict[str, Span]:
         return {loads(name): value for name, value in zip(parts, parts, strict=True)}
 
 
+def member(members: Mapping[str, Span], name: str) -> Any:
+    """The value of one of an object's `fields`, or None."""
+    return loads(members[name]) if name in members else None
+
+
 def elements(span: Span) -> list[Span]:
     try:
         return list(_ARRAY.decode(span))

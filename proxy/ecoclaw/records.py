@@ -47,6 +47,18 @@ class Entry(Struct, frozen=True, omit_defaults=True):
     turns: tuple[tuple[int, str], ...] = ()  # that began here: position, and first words
 
 
+class Link(Struct, frozen=True, omit_defaults=True):
+    """What a request needs in order to continue from a reply that the provider holds."""
+
+    session: str = ""
+    entry: bytes = b""  # the key of the decision for the request that got the reply
+    parent: bytes = b""  # the key of the link from which that request continued
+    id: str = ""  # of the last round, which is not the one that the client knows
+    calls: tuple[str, ...] = ()  # those of the reply, whose results come next
+    answers: tuple[str, ...] = ()  # to its recall calls, which the provider is still owed
+    volatile: tuple[str, ...] = ()  # the lines last stated
+
+
 NO_ENTRY = Entry("", b"", 0, b"", NO_DECISION, b"")
 
 

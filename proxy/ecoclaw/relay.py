@@ -9,7 +9,7 @@ from aiohttp import web
 from ecoclaw import sse
 from ecoclaw.call import Call
 from ecoclaw.protocols.base import Protocol
-from ecoclaw.upstream import Upstream, relayed
+from ecoclaw.upstream import Answer, Destination, relayed
 
 SESSION_HEADER = "x-ecoclaw-session"
 _BROKEN = (aiohttp.ClientError, TimeoutError)
@@ -21,13 +21,13 @@ def refusal(protocol: Protocol, status: int, message: str) -> web.Response:
 
 
 async def pass_through(
-    request: web.Request, body: bytes, upstream: Upstream, protocol: Protocol
+    request: web.Request, body: bytes, upstream: Destination, protocol: Protocol
 ) -> web.StreamResponse:
     response = web.StreamResponse()
     try:
         async with upstream.send(request, body) as answer:
             await _begin(request, response, answer)
-            async for chunk in answer.content.iter_any():
+            async for chunk in answer.chunks:
                 await response.write(chunk)
     except _BROKEN as error:
         if not response.prepared:
@@ -40,14 +40,10 @@ class Relay:
     """Asks the model, and asks again for as long as all that it wants is a recall."""
 
     def __init__(
-        self, request: web.Request, call: Call, upstream: Upstream, protocol: Protocol
+        self, request: web.Request, call: Call, upstream: Destination, protocol: Protocol
     ) -> None:
-        self._request, self._call, self._upstream, self._protocol = (
-            request,
-            call,
-            upstream,
-            protocol,
-        )
+        self._request, self._call = request, call
+        self._upstream, self._protocol = upstream, protocol
         self._reply = call.reply()
         self._stream = web.StreamResponse()
         self._failure = "the client left"
@@ -70,7 +66,7 @@ class Relay:
 
     async def _round(self) -> web.StreamResponse | None:
         """The response, unless another round is needed."""
-        body = self._call.body(self._upstream.base)
+        body = self._call.body(self._upstream.host)
         async with self._upstream.send(self._request, body) as answer:
             if answer.status == 200 and answer.content_type == "text/event-stream":
                 await self._relay_events(answer)
@@ -91,14 +87,14 @@ class Relay:
         await self._stream.write(self._reply.close())
         return self._stream
 
-    def _take(self, answer: aiohttp.ClientResponse, body: bytes) -> bool:
+    def _take(self, answer: Answer, body: bytes) -> bool:
         if answer.status == 200 and not self._stream.prepared:
             with suppress(ValueError):
                 self._reply.take(body)
                 return True
         return False
 
-    async def _relay_events(self, answer: aiohttp.ClientResponse) -> None:
+    async def _relay_events(self, answer: Answer) -> None:
         if not self._stream.prepared:
             self._stream.headers[SESSION_HEADER] = self._call.account.session
             await _begin(self._request, self._stream, answer)
@@ -124,22 +120,20 @@ class Relay:
         return self._stream
 
 
-async def _events(answer: aiohttp.ClientResponse) -> AsyncIterator[list[sse.Event]]:
+async def _events(answer: Answer) -> AsyncIterator[list[sse.Event]]:
     framer = sse.Framer()
-    async for chunk in answer.content.iter_any():
+    async for chunk in answer.chunks:
         yield framer.feed(chunk)
     yield framer.finish()
 
 
-async def _begin(
-    request: web.Request, response: web.StreamResponse, answer: aiohttp.ClientResponse
-) -> None:
+async def _begin(request: web.Request, response: web.StreamResponse, answer: Answer) -> None:
     response.set_status(answer.status)
     response.headers.extend(relayed(answer.headers))
     await response.prepare(request)
 
 
-def _whole(answer: aiohttp.ClientResponse, body: bytes) -> web.Response:
+def _whole(answer: Answer, body: bytes) -> web.Response:
     return web.Response(status=answer.status, headers=relayed(answer.headers), body=body)
 
 
@@ -149,7 +143,7 @@ def _hang_up(request: web.Request) -> None:
         request.transport.close()
 
 
-def _unreachable(upstream: Upstream, error: Exception) -> str:
+def _unreachable(upstream: Destination, error: Exception) -> str:
     if isinstance(error, aiohttp.ClientConnectorError):
         return f"cannot reach the upstream {upstream.name}: {error.os_error}"
     return f"the connection to the upstream {upstream.name} failed ({type(error).__name__})"

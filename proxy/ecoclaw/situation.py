@@ -6,11 +6,21 @@ from itertools import groupby
 from ecoclaw.conversation import Conversation, Incoming
 from ecoclaw.head import Head
 from ecoclaw.prices import Price
-from ecoclaw.protocols.base import Request
+from ecoclaw.protocols.base import HOUR, Request
+from ecoclaw.records import Link
 from ecoclaw.settings import Settings
 from ecoclaw_policies import recall
 from ecoclaw_policies.policy import Cache, Occasion
 from ecoclaw_policies.transcript import FROM_MODEL
+
+
+@dataclass(frozen=True)
+class Thread:
+    """The earlier part of a conversation, where the provider holds that."""
+
+    key: bytes
+    link: Link
+    next_key: bytes  # for this request's own link, unless its reply's id gives that
 
 
 @dataclass(frozen=True)
@@ -22,6 +32,7 @@ class Situation:
     settings: Settings
     tenant: str
     time: float
+    thread: Thread | None = None
 
     @property
     def request(self) -> Request:
@@ -33,7 +44,7 @@ class Situation:
 
     @property
     def one_shot(self) -> bool:
-        return not self.request.tools.spans and not self.incoming.chain.replied
+        return not (self.request.tools.spans or self.incoming.chain.replied or self.thread)
 
     @property
     def trailer_tokens(self) -> int:
@@ -42,8 +53,11 @@ class Situation:
 
     @property
     def cache(self) -> Cache:
-        seconds = self.settings.cache_seconds or self.request.cache_seconds
-        return replace(self.price.cache, seconds=seconds) if seconds else self.price.cache
+        cache, asked = self.price.cache, self.request.cache_seconds
+        write = self.price.hour_ratio if asked == HOUR else cache.write
+        return replace(
+            cache, write=write, seconds=self.settings.cache_seconds or asked or cache.seconds
+        )
 
     def fixed_tokens(self, offered: bool) -> int:
         return self.head.tokens + self.trailer_tokens + (recall.tool_tokens() if offered else 0)
@@ -59,11 +73,12 @@ class Situation:
         request, offered = self.request, self.offers_recall(known)
         new = (self.incoming.items(index)[0].kind for index in range(known.depth, self.depth))
         replies = sum(spoke for spoke, _ in groupby(kind in FROM_MODEL for kind in new))
+        stated = self.thread.link.volatile if self.thread else ()
         return Occasion(
             time=self.time,
             head=self.head.digest.hex() + ("+recall" if offered else ""),
             fixed_tokens=self.fixed_tokens(offered),
-            volatile=self.head.volatile,
+            volatile=tuple(line for line in self.head.volatile if line not in stated),
             cache=self.cache,
             window=self.price.window,
             has_tools=bool(request.tools.spans),

@@ -1,7 +1,9 @@
 """Server-sent events, framed in bytes: a network chunk may end anywhere, even in a character."""
 
 import re
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from ecoclaw import rawjson
 
 _EVENT_END = re.compile(rb"(?:\r\n|\n|\r(?!\n)){2}")
 
@@ -10,6 +12,16 @@ class Event(NamedTuple):
     raw: bytes  # as it came, so that it can be relayed untouched
     name: str
     data: bytes | None  # None for a comment, such as a keep-alive
+
+    def value(self) -> Any:
+        """None unless its data is JSON."""
+        try:
+            return rawjson.loads(self.data) if self.data else None
+        except rawjson.NotJson:
+            return None
+
+    def with_fields(self, **changes: rawjson.Span) -> bytes:
+        return encode(rawjson.with_fields(self.data or b"{}", **changes), self.name)
 
 
 def encode(data: bytes, name: str = "") -> bytes:

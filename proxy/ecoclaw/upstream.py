@@ -1,17 +1,25 @@
 """Requests to the model's server: no retries, no redirects, no cookies and no total time-out."""
 
 import ipaddress
+import re
 import secrets
+import typing
 import urllib.request
-from collections.abc import Mapping
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from dataclasses import dataclass
 
 import aiohttp
 from aiohttp import web
 from multidict import CIMultiDict
+from pydantic import SecretStr
 from yarl import URL
 
+from ecoclaw import urls
+from ecoclaw.settings import CREDENTIAL_HEADERS
+
 CONNECT_SECONDS = 30
+_VIA = "1.1 ecoclaw-"
 _NOT_RELAYED = {
     *("connection", "keep-alive", "proxy-authenticate", "proxy-authorization", "te", "trailer"),
     *("transfer-encoding", "upgrade", "expect", "host"),
@@ -41,11 +49,46 @@ def own_upstream(name: str) -> str:
     return f"the upstream {name} is this proxy. Set --upstream to the model's own base URL."
 
 
+@dataclass
+class Answer:
+    """An upstream's response, as it begins to arrive."""
+
+    status: int
+    headers: Mapping[str, str]
+    content_type: str
+    chunks: AsyncIterator[bytes]
+
+    async def read(self) -> bytes:
+        return b"".join([chunk async for chunk in self.chunks])
+
+
+class Destination(typing.Protocol):
+    """Where requests go."""
+
+    @property
+    def name(self) -> str:
+        """For people to read."""
+
+    @property
+    def host(self) -> str: ...
+
+    def has_seen(self, request: web.Request) -> bool:
+        """Whether this proxy itself sent the request."""
+
+    def send(self, request: web.Request, body: bytes) -> AbstractAsyncContextManager[Answer]: ...
+
+    async def close(self) -> None: ...
+
+
 class Upstream:
-    def __init__(self, base: str) -> None:
+    """`key` replaces the client's credential, in `key_header` or else OpenAI's or Azure's."""
+
+    def __init__(self, base: str, key: SecretStr | None = None, key_header: str = "") -> None:
         self.base = URL(base)
-        self._via = f"1.1 ecoclaw-{secrets.token_hex(6)}"
-        bypassed = is_loopback(self.base.host) or urllib.request.proxy_bypass(self.base.host or "")
+        self.host = self.base.host or ""
+        self._key, self._key_header = key, key_header
+        self._via = _VIA + secrets.token_hex(6)
+        bypassed = is_loopback(self.host) or urllib.request.proxy_bypass(self.host)
         self._proxy = None if bypassed else urllib.request.getproxies().get(self.base.scheme)
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0),
@@ -56,31 +99,44 @@ class Upstream:
 
     @property
     def name(self) -> str:
-        """For people to read, so without the query, which may hold a key."""
+        """Without the query, which may hold a key."""
         return str(self.base.with_query(None))
 
     def has_seen(self, request: web.Request) -> bool:
-        """Whether this proxy itself sent the request."""
         return any(self._via in value for value in request.headers.getall("Via", ()))
 
-    def send(
-        self, request: web.Request, body: bytes
-    ) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
-        path = self.base.raw_path + request.rel_url.raw_path.removeprefix("/v1")
-        query = "&".join(
-            filter(None, (self.base.raw_query_string, request.rel_url.raw_query_string))
-        )
-        url = URL(f"{self.base.origin()}{path}{'?' if query else ''}{query}", encoded=True)
-        headers = relayed(request.headers)
-        headers.add("Via", self._via)
-        return self._session.request(
+    @asynccontextmanager
+    async def send(self, request: web.Request, body: bytes) -> AsyncIterator[Answer]:
+        url = self._url(request.rel_url)
+        async with self._session.request(
             request.method,
             url,
             data=body or None,
-            headers=headers,
+            headers=self._headers(request, url),
             allow_redirects=False,
             proxy=self._proxy,
-        )
+        ) as answer:
+            chunks = answer.content.iter_any()
+            yield Answer(answer.status, answer.headers, answer.content_type, chunks)
+
+    def _url(self, asked: URL) -> URL:
+        root, path = self.base.raw_path, asked.raw_path.removeprefix("/v1")
+        if asked.raw_path.startswith("/openai/"):  # an Azure client gives the whole path itself
+            root = re.sub(r"(/openai)?(/v1|/deployments/[^/]+)$", "", root, count=1)
+        given = self.base.without_query_params(*asked.query).raw_query_string
+        query = "&".join(filter(None, (given, asked.raw_query_string)))
+        return URL(f"{self.base.origin()}{root}{path}{'?' if query else ''}{query}", encoded=True)
+
+    def _headers(self, request: web.Request, url: URL) -> CIMultiDict[str]:
+        headers = relayed(request.headers)
+        headers.add("Via", self._via)
+        if self._key:
+            for name in CREDENTIAL_HEADERS:
+                headers.popall(name, None)
+            key = self._key.get_secret_value()
+            name = self._key_header or ("api-key" if urls.is_azure(url) else "")
+            headers[name or "Authorization"] = key if name else f"Bearer {key}"
+        return headers
 
     async def close(self) -> None:
         await self._session.close()

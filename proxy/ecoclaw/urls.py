@@ -4,14 +4,20 @@ import re
 
 from yarl import URL
 
+LITELLM = "litellm"  # in the place of a URL: whichever provider the model's name gives
+
 
 def base_url(given: str) -> str:
+    if given.strip() == LITELLM:
+        return LITELLM
     url = URL(given.strip())
     if url.scheme not in ("http", "https") or not url.host:
         raise ValueError("type a whole URL, such as http://localhost:8000/v1")
     if url.user or url.password:
         raise ValueError("leave out the user and password; the client's own key is forwarded")
-    path = re.sub(r"(/chat/completions|/responses)?/*$", "", url.path, count=1)
+    path = re.sub(r"(/chat/completions|/responses|(?<=/v1)/messages)?/*$", "", url.path, count=1)
+    if is_azure(url) and not path:
+        path = "/openai"
     if not re.search(r"/v\d|/deployments/", path):
         path += "/v1"
     return str(url.with_path(path).with_query(url.query))
@@ -19,4 +25,11 @@ def base_url(given: str) -> str:
 
 def origin(given: str) -> str:
     """As `ANTHROPIC_BASE_URL` is given: without `/v1`."""
+    if given.strip() == LITELLM:
+        raise ValueError("litellm takes Chat Completions only; type an origin for Messages")
     return base_url(given).removesuffix("/v1")
+
+
+def is_azure(url: URL) -> bool:
+    hosted = (url.host or "").endswith((".azure.com", ".azure.us", ".azure.cn"))
+    return hosted or url.path.startswith("/openai/deployments/")

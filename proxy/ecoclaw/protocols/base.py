@@ -5,10 +5,14 @@ from __future__ import annotations
 import typing
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from ecoclaw.rawjson import Span
 from ecoclaw.sse import Event
-from ecoclaw_policies.transcript import Item
+from ecoclaw_policies.transcript import Item, Kind
+
+HOUR = 3600
+OURS = -1  # the source of a message that the client never sent
 
 
 @dataclass
@@ -26,16 +30,32 @@ class Request:
     cannot_recall: str = ""  # why a recall could not be answered in this request, if so
     cannot_offer: bool = False  # whether even listing the tool would do harm
     cache_seconds: float | None = None  # the cache lifetime that the client asked for
+    stored: bool = False  # the provider keeps the reply, so a later request may continue from it
+    previous: str = ""  # the reply that this one continues from
+    conversation: str = ""  # the provider's own conversation that this one adds to
 
 
 @dataclass(frozen=True)
 class Tools:
-    """The client's tools, in canonical order."""
+    """The client's tools. Those that are deferred are in no prompt until the model loads them."""
 
-    spans: tuple[bytes, ...] = ()
+    spans: tuple[bytes, ...] = ()  # as the client gave them
+    loaded: tuple[bytes, ...] = ()  # in canonical order, without cache markers
+    deferred: tuple[bytes, ...] = ()
+    marker: bytes | None = None
     names: frozenset[str] = frozenset()
-    digest: bytes = b""  # of their meaning, which leaves out cache markers and order
+    digest: bytes = b""  # of the meaning of those loaded, which leaves out markers and order
+    order: bytes = b""  # ... and of their order too
     tokens: int = 0
+
+
+class Shown(NamedTuple):
+    """A message of the prompt."""
+
+    span: Span
+    source: int  # its index in the client's history, or `OURS`
+    kind: Kind  # of its first item
+    anchor: bool = False  # the prompt up to here is likely to outlast a checkpoint
 
 
 @dataclass(frozen=True)
@@ -43,11 +63,12 @@ class Prompt:
     """What is to be sent in the place of a request's own."""
 
     system: list[str]  # one for each of the request's
-    messages: list[Span]
+    history: list[Shown]
     stable: bool  # order the tools, and help the provider's cache where that is known to be safe
     offer_recall: bool
     head: str  # a digest of the model, the tools and the system text
     host: str  # of the upstream, for choices that depend on the provider
+    hidden: Sequence[bytes] = ()  # the rounds of recall so far
     last_round: bool = False  # the model must answer now, without tools
 
 
@@ -59,16 +80,18 @@ class Usage:
     cached: int | None = None  # None if the provider does not say
     written: int = 0
     output: int = 0
+    written_for_hour: int = 0  # the part of `written` that has the dearer, longer lifetime
 
 
 @dataclass(frozen=True)
 class Round:
-    """One answer from upstream."""
+    """One answer from upstream. A recall call that the output limit cut short is no part of it."""
 
     messages: list[bytes]  # as they would stand in a later request, reasoning and all
     usage: Usage | None
     complete: bool  # it reached its own end, and with no error
-    truncated: bool = False  # by the output limit, so its calls may be cut short
+    id: str = ""  # by which a later request may continue from it
+    shown_id: str = ""  # by which the client knows the whole reply
 
 
 class Reply(typing.Protocol):

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ecoclaw.protocols import content
+from ecoclaw.protocols import content, framing, markers, tools
 from ecoclaw.protocols.base import Prompt, Request
 from ecoclaw.protocols.chat_reply import ChatReply
 from ecoclaw.rawjson import (
@@ -14,25 +14,15 @@ from ecoclaw.rawjson import (
     elements,
     fields,
     loads,
+    member,
     object_of,
     with_fields,
 )
-from ecoclaw_policies import harness, recall
 from ecoclaw_policies.transcript import RECALL_TOOL, Item, Kind
 
 MOST_TOOLS = 128
-_RECALL = dumps(
-    {
-        "type": "function",
-        "function": {
-            "name": RECALL_TOOL,
-            "description": recall.DESCRIPTION,
-            "parameters": recall.PARAMETERS,
-        },
-    }
-)
+_RECALL = dumps({"type": "function", "function": tools.definition()})
 _REASONING_FIELDS = ("reasoning_content", "reasoning")
-_TAKES_CACHE_KEY = {"api.openai.com"}
 _REFUSES_STREAM_OPTIONS = {"api.mistral.ai", "codestral.mistral.ai"}
 
 
@@ -42,30 +32,21 @@ class Chat:
     def read(self, body: bytes) -> Request:
         members = fields(body)
         messages = elements(members.get("messages", b"null"))
-        system: list[str] = []
-        opening = 0
-        while opening < len(messages) and _role(messages[opening]) in ("system", "developer"):
-            system += [item.text for item in self.parse(messages[opening])]
-            opening += 1
-        history = len(messages)
-        while history > opening + 1 and self._is_trailer(messages[history - 1]):
-            history -= 1
+        opening = messages[: framing.opening_length(messages)]
+        history, trailer = framing.part_trailer(self, messages[len(opening) :])
         request = Request(
             members,
-            model=str(_option(members, "model") or ""),
-            system=system,
-            tools=content.read_tools(bytes(members.get("tools", b"null"))),
-            messages=messages[opening:history],
-            opening=messages[:opening],
-            trailer=messages[history:],
-            streamed=_option(members, "stream") is True,
-            cache_seconds=86_400 if _option(members, "prompt_cache_retention") == "24h" else None,
+            model=str(member(members, "model") or ""),
+            system=[item.text for message in opening for item in self.parse(message)],
+            tools=tools.read(members.get("tools")),
+            messages=history,
+            opening=opening,
+            trailer=trailer,
+            streamed=member(members, "stream") is True,
+            cache_seconds=framing.openai_cache_seconds(members),
         )
         request.cannot_recall, request.cannot_offer = _obstacle(request)
         return request
-
-    def _is_trailer(self, message: Span) -> bool:
-        return _role(message) == "user" and harness.is_trailer(self.parse(message)[0].text)
 
     def parse(self, message: Span) -> list[Item]:
         value = loads(message)
@@ -109,60 +90,38 @@ class Chat:
         return dumps(value)
 
     def write(self, request: Request, prompt: Prompt) -> bytes:
-        members = dict(request.fields)
-        messages = [*self._opening(request, prompt.system), *prompt.messages, *request.trailer]
-        members["messages"] = array(messages)
+        members, opening = framing.openai_options(request.fields, prompt), request.opening
+        if prompt.system != request.system:
+            opening = framing.restated(self, opening, prompt.system)
+        history = markers.carried(request.messages, prompt.history)
+        members["messages"] = array([*opening, *history, *prompt.hidden, *request.trailer])
         if request.tools.spans:
-            tools = request.tools.spans if prompt.stable else elements(members["tools"])
-            members["tools"] = array([*tools, _RECALL] if prompt.offer_recall else tools)
-        if prompt.last_round:
-            members["tool_choice"] = b'"none"'
-        if prompt.stable and prompt.host in _TAKES_CACHE_KEY:
-            members.setdefault("prompt_cache_key", dumps(f"ecoclaw-{prompt.head}"))
+            members["tools"] = tools.written(request.tools, prompt, _RECALL)
         if request.streamed and prompt.host not in _REFUSES_STREAM_OPTIONS:
-            options = _option(members, "stream_options") or {}
+            options = member(members, "stream_options") or {}
             if isinstance(options, dict):
                 members["stream_options"] = dumps(options | {"include_usage": True})
         return object_of(members)
 
-    def _opening(self, request: Request, system: list[str]) -> list[Span]:
-        if system == request.system:
-            return request.opening
-        texts, written = iter(system), []
-        for message in request.opening:
-            pairs = enumerate(zip(self.parse(message), texts, strict=False))
-            changes = {index: text for index, (item, text) in pairs if text != item.text}
-            written.append(self.edit(message, changes) if changes else message)
-        return written
-
     def reply(self, request: Request, hide_recall: bool) -> ChatReply:
-        options = _option(request.fields, "stream_options")
+        options = member(request.fields, "stream_options")
         wants_usage = isinstance(options, dict) and bool(options.get("include_usage"))
         return ChatReply(hide_recall, wants_usage)
 
     def error(self, status: int, message: str) -> bytes:
-        kind = "invalid_request_error" if status < 500 else "server_error"
-        return dumps({"error": {"message": message, "type": kind, "param": None, "code": None}})
-
-
-def _option(members: Mapping[str, Span], name: str) -> Any:
-    return loads(members[name]) if name in members else None
-
-
-def _role(message: Span) -> Any:
-    return _option(fields(message), "role")
+        return framing.openai_error(status, message)
 
 
 def _obstacle(request: Request) -> tuple[str, bool]:
     """Why recall cannot be served, and whether the tool must not even be listed."""
     if RECALL_TOOL in request.tools.names:
-        return f"the client has its own {RECALL_TOOL}", True
+        return tools.NAME_CLASH, True
     if len(request.tools.spans) >= MOST_TOOLS:
         return "the tool list is full", True
-    if _option(request.fields, "n") not in (None, 1):
+    if member(request.fields, "n") not in (None, 1):
         return "n is above 1", True
-    if _option(request.fields, "tool_choice") not in (None, "auto", "required"):
-        return "tool_choice rules recall out", False
+    if member(request.fields, "tool_choice") not in (None, "auto", "required"):
+        return tools.RULED_OUT, False
     return "", False
 
 
@@ -193,6 +152,6 @@ def _edit_call(call: Span, text: str | None) -> Span:
     if text is None:
         return call
     members = fields(call)
-    if _option(members, "function"):
+    if member(members, "function"):
         return with_fields(call, function=with_fields(members["function"], arguments=dumps(text)))
     return with_fields(call, custom=with_fields(members["custom"], input=dumps(text)))

@@ -1,17 +1,15 @@
 """Chat Completions replies: several rounds upstream, shown to the client as one."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 from ecoclaw import sse
+from ecoclaw.protocols import deltas, usage
 from ecoclaw.protocols.base import Round, Usage
-from ecoclaw.rawjson import NotJson, WrongShape, dumps, loads
+from ecoclaw.protocols.deltas import Json
+from ecoclaw.rawjson import WrongShape, dumps, loads
 from ecoclaw_policies.transcript import RECALL_TOOL
 
-Json = dict[str, Any]
-
 _DONE = b"[DONE]"
-_WHOLE_VALUES = {"role", "id", "type", "format", "index"}  # repeated in deltas, not continued
 _SAID = ("content", "reasoning_content", "reasoning", "refusal", "reasoning_details")
 
 
@@ -20,22 +18,38 @@ class _Call:
     """A call as it is streamed. It is held back until its name shows that it is not a recall."""
 
     value: Json = field(default_factory=dict)
+    index: int = 0  # as the upstream numbers it
     shown_as: int | None = None
 
     @property
-    def name(self) -> str:
-        return _name(self.value)
+    def is_recall(self) -> bool:
+        return _name(self.value) == RECALL_TOOL
 
 
 @dataclass
 class _Round:
     message: Json = field(default_factory=lambda: {"role": "assistant", "content": None})
-    calls: dict[Any, _Call] = field(default_factory=dict)
+    calls: list[_Call] = field(default_factory=list)
     finish: str | None = None
     usage: Usage | None = None
     done: bool = False
     failed: bool = False
+    body: bytes = b""
     ending: list[bytes] = field(default_factory=list)  # events held back until the last round
+
+    @property
+    def recalled(self) -> bool:
+        return any(call.is_recall for call in self.calls)
+
+    def call_of(self, piece: Json) -> _Call:
+        """Some providers give every call the index 0, or none, so a new id opens a call too."""
+        index = piece.get("index", self.calls[-1].index if self.calls else 0)
+        call = next((call for call in reversed(self.calls) if call.index == index), None)
+        if call is None or (
+            _name(piece) and piece.get("id") not in (None, "", call.value.get("id"))
+        ):
+            self.calls.append(call := _Call(index=index))
+        return call
 
 
 class ChatReply:
@@ -46,118 +60,82 @@ class ChatReply:
         self._ended: list[_Round] = []
         self._identity: Json = {}  # the first round's, which every later chunk takes
         self._calls_shown = 0
-        self._body = b""
 
     def feed(self, event: sse.Event) -> bytes:
         current = self._round
-        if event.data is None:
-            return event.raw
-        if event.data.strip() == _DONE:
+        if event.data and event.data.strip() == _DONE:
             current.done = True
             current.ending.append(event.raw)
             return b""
-        try:
-            chunk = loads(event.data)
-        except NotJson:
+        if not isinstance(chunk := event.value(), dict):
             return event.raw
+        if chunk.get("usage"):
+            current.usage = usage.of(chunk) or current.usage
         match chunk:
             case {"error": error} if error:
                 current.failed = True
-                return event.raw
             case {"choices": [{"delta": dict()} | {"finish_reason": str()} as choice]}:
-                current.usage = _usage(chunk) or current.usage
-                return (
-                    self._delta(event, chunk, choice)
-                    if self._hide_recall
-                    else self._pass(event, choice)
-                )
-            case {"usage": dict(), "choices": [] | None} | {"usage": dict()} if not chunk.get(
-                "choices"
-            ):
-                current.usage = _usage(chunk) or current.usage
+                current.finish = choice.get("finish_reason") or current.finish
+                if self._hide_recall:
+                    return self._delta(event, chunk, choice)
+            case {"usage": dict()} if not chunk.get("choices"):
                 if self._wants_usage:
-                    current.ending.append(self._as_one(event, chunk))
+                    current.ending.append(self._changed(chunk) if self._ended else event.raw)
                 return b""
         return event.raw
 
-    def _pass(self, event: sse.Event, choice: Json) -> bytes:
-        self._round.finish = choice.get("finish_reason") or self._round.finish
-        return event.raw
-
     def _delta(self, event: sse.Event, chunk: Json, choice: Json) -> bytes:
-        current, delta = self._round, choice.get("delta") or {}
+        current, finish = self._round, choice.get("finish_reason")
         if not self._identity:
             self._identity = {name: chunk[name] for name in ("id", "created") if name in chunk}
-        _merge(current.message, {name: delta[name] for name in delta if name != "tool_calls"})
-        finish = choice.get("finish_reason")
-        pieces = delta.get("tool_calls") or []
-        shown = [piece for each in pieces if (piece := self._call_delta(each))]
-        if finish:
-            shown += [self._show(call) for call in current.calls.values() if self._is_late(call)]
-        visible = {name: delta[name] for name in delta if name != "tool_calls"}
+        delta = dict(choice.get("delta") or {})
+        pieces = delta.pop("tool_calls", None) or []
+        deltas.merge(current.message, delta)
+        shown = self._shown_pieces(pieces, bool(finish))
+        if not self._ended and shown == pieces and not (finish and current.recalled):
+            current.ending += [event.raw] if finish else []
+            return b"" if finish else event.raw
         if self._ended:
-            visible.pop("role", None)
-        visible |= {"tool_calls": shown} if shown else {}
-        untouched = shown == pieces and not self._ended
-        recalled = any(call.name == RECALL_TOOL for call in current.calls.values())
-        if not finish:
-            if untouched:
-                return event.raw
-            return (
-                self._encode(chunk, choice | {"delta": visible}) if any(visible.values()) else b""
-            )
-        current.finish = finish
-        if untouched and not recalled:
-            current.ending.append(event.raw)
+            delta.pop("role", None)
+        delta |= {"tool_calls": shown} if shown else {}
+        if finish:  # what it says goes now, and its ending only if no round follows
+            last: Json = {"delta": {}, "finish_reason": _finish(finish, self._calls_shown > 0)}
+            current.ending.append(self._changed(chunk, choices=[choice | last]))
+            chunk = chunk | {"usage": None}
+            choice = {"index": choice.get("index", 0), "finish_reason": None}
+        if not any(delta.values()):
             return b""
-        last = {"delta": {}, "finish_reason": self._finish(finish, self._calls_shown > 0)}
-        current.ending.append(self._encode(chunk, choice | last))
-        early = {"index": choice.get("index", 0), "delta": visible, "finish_reason": None}
-        return self._encode(chunk | {"usage": None}, early) if any(visible.values()) else b""
+        return self._changed(chunk, choices=[choice | {"delta": delta}])
 
-    def _call_delta(self, piece: Json) -> Json | None:
-        """What the client may see of one piece of a call."""
-        calls = self._round.calls
-        newest = next(reversed(calls), None)
-        index = piece.get("index", newest[0] if newest else 0)
-        key = next((each for each in reversed(calls) if each[0] == index), None)
-        if key is None or (piece.get("id") and _name(piece) and piece["id"] != key[1]):
-            key = (index, piece.get("id"))  # some providers give every call the index 0, or none
-        call = calls.setdefault(key, _Call())
-        _merge(call.value, {name: piece[name] for name in piece if name != "index"})
-        if call.shown_as is not None:
-            return piece | {"index": call.shown_as}
-        return None if RECALL_TOOL.startswith(call.name) else self._show(call)
-
-    def _is_late(self, call: _Call) -> bool:
-        return call.shown_as is None and call.name != RECALL_TOOL
+    def _shown_pieces(self, pieces: list[Json], finished: bool) -> list[Json]:
+        """What the client may see of some pieces of calls."""
+        shown = []
+        for piece in pieces:
+            call = self._round.call_of(piece)
+            deltas.merge(call.value, {name: piece[name] for name in piece if name != "index"})
+            if call.shown_as is not None:
+                shown.append(piece | {"index": call.shown_as})
+            elif not RECALL_TOOL.startswith(_name(call.value)):
+                shown.append(self._show(call))
+        if finished:
+            held = [call for call in self._round.calls if call.shown_as is None]
+            shown += [self._show(call) for call in held if not call.is_recall]
+        return shown
 
     def _show(self, call: _Call) -> Json:
         call.shown_as = self._calls_shown
         self._calls_shown += 1
         return {"index": call.shown_as, **call.value}
 
-    def _finish(self, reason: Any, has_calls: bool) -> Any:
-        return "stop" if reason == "tool_calls" and not has_calls else reason
-
-    def _as_one(self, event: sse.Event, chunk: Json) -> bytes:
-        return sse.encode(dumps(chunk | self._identity)) if self._ended else event.raw
-
-    def _encode(self, chunk: Json, choice: Json) -> bytes:
-        return sse.encode(dumps(chunk | self._identity | {"choices": [choice]}))
+    def _changed(self, chunk: Json, **changes: object) -> bytes:
+        return sse.encode(dumps(chunk | self._identity | changes))
 
     def take(self, body: bytes) -> None:
         match loads(body):
             case {"choices": [{"message": dict(message)} as choice, *_]} as value:
-                calls = enumerate(message.get("tool_calls") or [])
-                self._round = _Round(
-                    {name: message[name] for name in message if name != "tool_calls"},
-                    {index: _Call(call) for index, call in calls},
-                    choice.get("finish_reason"),
-                    _usage(value),
-                    done=True,
-                )
-                self._body = body
+                calls = [_Call(call) for call in message.pop("tool_calls", None) or []]
+                finish = choice.get("finish_reason")
+                self._round = _Round(message, calls, finish, usage.of(value), done=True, body=body)
             case _:
                 raise WrongShape("not a chat completion")
 
@@ -166,27 +144,27 @@ class ChatReply:
         self._ended.append(ended)
         message = {name: value for name, value in ended.message.items() if value not in (None, [])}
         message.setdefault("content", None)
-        if ended.calls:
-            message["tool_calls"] = [call.value for call in ended.calls.values()]
+        cut_short = ended.finish == "length"
+        if calls := [call.value for call in ended.calls if not (cut_short and call.is_recall)]:
+            message["tool_calls"] = calls
         complete = (ended.done or bool(ended.finish)) and not ended.failed
-        return Round([dumps(message)], ended.usage, complete, ended.finish == "length")
+        return Round([dumps(message)] if calls or message["content"] else [], ended.usage, complete)
 
     def close(self) -> bytes:
         last = self._ended[-1]
-        if not self._body:
+        if not last.body:
             return b"".join(last.ending)
-        calls = [call.value for call in last.calls.values() if call.name != RECALL_TOOL]
-        if not self._hide_recall or (len(self._ended) == 1 and len(calls) == len(last.calls)):
-            return self._body
+        if not (self._hide_recall and self._ended[0].recalled):
+            return last.body
         message = dict(last.message)
         for name in _SAID:
             if said := [each.message[name] for each in self._ended if each.message.get(name)]:
-                message[name] = _joined(said)
-        value = loads(self._body)
-        value["choices"][0] |= {
-            "message": message | ({"tool_calls": calls} if calls else {}),
-            "finish_reason": self._finish(last.finish, bool(calls)),
-        }
+                message[name] = deltas.joined(said)
+        if calls := [call.value for call in last.calls if not call.is_recall]:
+            message["tool_calls"] = calls
+        value = loads(last.body)
+        finish = _finish(last.finish, bool(calls))
+        value["choices"][0] |= {"message": message, "finish_reason": finish}
         return dumps(value)
 
     def fail(self, body: bytes) -> bytes:
@@ -197,53 +175,5 @@ def _name(call: Json) -> str:
     return str((call.get("function") or call.get("custom") or {}).get("name") or "")
 
 
-def _joined(values: list[Any]) -> Any:
-    if all(isinstance(value, str) for value in values):
-        return "".join(values)
-    if all(isinstance(value, list) for value in values):
-        return [element for value in values for element in value]
-    return values[-1]
-
-
-def _merge(into: Json, delta: Json) -> None:
-    """Add a delta to what has been streamed so far, whatever its fields: signatures live there."""
-    for name, value in delta.items():
-        before = into.get(name)
-        if isinstance(value, dict):
-            into[name] = dict(before) if isinstance(before, dict) else {}
-            _merge(into[name], value)
-        elif isinstance(value, list):
-            into[name] = _merge_list(before if isinstance(before, list) else [], value)
-        elif name in _WHOLE_VALUES or (name == "name" and before == value):
-            into[name] = before or value
-        elif isinstance(value, str) and isinstance(before, str):
-            into[name] = before + value
-        elif value is not None:
-            into[name] = value
-
-
-def _merge_list(before: list[Any], added: list[Any]) -> list[Any]:
-    """An element that repeats the last one's index and type continues it."""
-    for element in added:
-        match before[-1:], element:
-            case [dict(last)], {"index": index} if (index, element.get("type")) == (
-                last.get("index"),
-                last.get("type"),
-            ) and "data" not in element:
-                _merge(last, element)
-            case _:
-                before.append(dict(element) if isinstance(element, dict) else element)
-    return before
-
-
-def _usage(body: Json) -> Usage | None:
-    usage = body.get("usage")
-    if not isinstance(usage, dict) or not isinstance(usage.get("prompt_tokens"), int):
-        return None
-    details = usage.get("prompt_tokens_details") or {}
-    return Usage(
-        usage["prompt_tokens"],
-        details.get("cached_tokens"),
-        details.get("cache_write_tokens") or 0,
-        usage.get("completion_tokens") or 0,
-    )
+def _finish(reason: str | None, has_calls: bool) -> str | None:
+    return "stop" if reason == "tool_calls" and not has_calls else reason

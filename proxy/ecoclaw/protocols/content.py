@@ -1,19 +1,17 @@
-"""What the protocols have in common: content as a string or a list of parts, and tool lists."""
+"""What the protocols have in common: content as a string or a list of parts."""
 
-import functools
 import json
 from collections.abc import Mapping
 from typing import Any
 
 import xxhash
 
-from ecoclaw.protocols.base import Tools
-from ecoclaw.rawjson import Span, WrongShape, array, dumps, elements, loads, with_fields
-from ecoclaw_policies import tokens
-from ecoclaw_policies.transcript import Item, Kind
+from ecoclaw.rawjson import Span, array, dumps, elements, fields, loads, member, with_fields
+from ecoclaw_policies.transcript import Item, Kind, utf8
 
 MARKERS = ("cache_control", "prompt_cache_breakpoint")
 MEDIA_TOKENS = 1_000  # an image's price does not follow from the length of its base64
+SEALED_CHARACTERS = 6  # of encrypted reasoning, for about one token
 _TEXT_TYPES = ("text", "input_text", "output_text")
 
 
@@ -31,6 +29,30 @@ def opaque(kind: Kind, value: Any) -> Item:
     return Item(kind, opaque=digest, unread_tokens=min(len(text) // 4, MEDIA_TOKENS))
 
 
+def reasoning(text: str, seal: Any, signed: bool = False) -> Item:
+    """`seal` is the signature or the encrypted whole, of which `text` may be only a summary."""
+    sealed = str(seal or "")
+    digest = xxhash.xxh3_128_hexdigest(utf8(sealed)) if sealed else ""
+    unread = max(len(sealed) - len(text), 0) // SEALED_CHARACTERS
+    return Item(Kind.REASONING, text, opaque=digest, unread_tokens=unread, signed=signed)
+
+
+def renamed(call: Span, field: str, ids: Mapping[str, str]) -> Span:
+    new = ids.get(str(member(fields(call), field)))
+    return with_fields(call, **{field: dumps(new)}) if new else call
+
+
+def text_part(text: Span, text_type: str = "text") -> bytes:
+    return b'{"type":"%b","text":%b}' % (text_type.encode(), text)
+
+
+def as_parts(content: Span | None) -> list[Span]:
+    opening = b"n" if content is None else bytes(memoryview(content)[:1])
+    if content is None or opening == b"n":
+        return []
+    return [text_part(content)] if opening == b'"' else elements(content)
+
+
 def is_text(part: Any) -> bool:
     return (
         isinstance(part, dict) and part.get("type") in _TEXT_TYPES and type(part.get("text")) is str
@@ -45,7 +67,7 @@ def part_items(kind: Kind, content: Any) -> list[Item]:
     return [Item(kind, part["text"]) if is_text(part) else opaque(kind, part) for part in parts]
 
 
-def edit_parts(content: Span, texts: Mapping[int, str | None]) -> bytes:
+def edit_parts(content: Span, texts: Mapping[int, str | None], text_type: str = "text") -> bytes:
     """The inverse of `part_items`."""
     if bytes(content).startswith(b'"'):
         return dumps(texts.get(0, loads(content)))
@@ -56,7 +78,7 @@ def edit_parts(content: Span, texts: Mapping[int, str | None]) -> bytes:
         elif texts[index] is not None and is_text(loads(part)):
             edited.append(with_fields(part, text=dumps(texts[index])))
         elif texts[index] is not None:
-            edited += [part, dumps({"type": "text", "text": texts[index]})]
+            edited += [part, text_part(dumps(texts[index]), text_type)]
     return array(edited)
 
 
@@ -72,32 +94,11 @@ def result_item(call_id: Any, content: Any) -> Item:
     )
 
 
-def edit_result(content: Span | None, text: str) -> bytes:
+def edit_result(content: Span | None, text: str, text_type: str = "text") -> bytes:
     """The inverse of `result_item`. The last text part takes the text, as markers sit there."""
     parts = loads(content) if content is not None else None
     if content is None or not isinstance(parts, list) or not parts:
         return dumps(text)
-    *earlier, last = [index for index, part in enumerate(parts) if is_text(part)] or [
-        len(parts) - 1
-    ]
-    return edit_parts(content, {**dict.fromkeys(earlier), last: text})
-
-
-@functools.lru_cache(maxsize=32)
-def read_tools(span: bytes) -> Tools:
-    named = []
-    for tool in elements(span) if span != b"null" else []:
-        value = loads(tool)
-        if not isinstance(value, dict):
-            raise WrongShape("a tool is not an object")
-        inner = value.get(str(value.get("type")))
-        name = (inner if isinstance(inner, dict) else value).get("name", "")
-        named.append((str(name), unmarked(value), bytes(tool)))
-    named.sort()
-    meaning = "".join(text for _, text, _ in named)
-    return Tools(
-        tuple(tool for *_, tool in named),
-        frozenset(name for name, *_ in named),
-        xxhash.xxh3_128_digest(meaning.encode()),
-        tokens.count(meaning),
-    )
+    texts = [index for index, part in enumerate(parts) if is_text(part)]
+    *earlier, last = texts or [len(parts) - 1]
+    return edit_parts(content, {**dict.fromkeys(earlier), last: text}, text_type)

@@ -1,0 +1,50 @@
+"""Adding up the deltas of a Chat Completions stream, in every field: some hold signatures."""
+
+from typing import Any
+
+Json = dict[str, Any]
+
+_WHOLE_VALUES = {"role", "id", "type", "format", "index"}  # repeated in deltas, not continued
+
+
+def merge(into: Json, delta: Json) -> None:
+    for name, value in delta.items():
+        before = into.get(name)
+        if isinstance(value, dict):
+            into[name] = dict(before) if isinstance(before, dict) else {}
+            merge(into[name], value)
+        elif isinstance(value, list):
+            into[name] = before if isinstance(before, list) else []
+            for element in value:
+                _append(into[name], element)
+        elif name in _WHOLE_VALUES or (name == "name" and before == value):
+            into[name] = before or value
+        elif isinstance(value, str) and isinstance(before, str):
+            into[name] = before + value
+        elif value is not None:
+            into[name] = value
+
+
+def _append(elements: list[Any], added: Any) -> None:
+    if not isinstance(added, dict):
+        elements.append(added)
+    elif elements and _continues(elements[-1], added):
+        merge(elements[-1], added)
+    else:
+        elements.append(dict(added))
+
+
+def _continues(last: Any, added: Json) -> bool:
+    """Encrypted `data` always comes whole."""
+    if not isinstance(last, dict) or "index" not in added or "data" in added:
+        return False
+    return all(last.get(name) == added.get(name) for name in ("index", "type"))
+
+
+def joined(values: list[Any]) -> Any:
+    """One field of several whole messages."""
+    if all(isinstance(value, str) for value in values):
+        return "".join(values)
+    if all(isinstance(value, list) for value in values):
+        return [element for value in values for element in value]
+    return values[-1]

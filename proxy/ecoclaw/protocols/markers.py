@@ -1,0 +1,81 @@
+"""Cache markers (`cache_control`): a provider that uses them caches only up to where one stands."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from ecoclaw.protocols.base import Shown
+from ecoclaw.protocols.content import as_parts
+from ecoclaw.rawjson import Span, array, dumps, fields, loads, with_fields
+
+MOST = 4
+USUAL = b'{"type":"ephemeral"}'
+_NEEDLE = b'"cache_control"'  # inside a string the closing quote would be escaped
+_UNMARKABLE = ("thinking", "redacted_thinking")
+
+
+def found_in(span: Span) -> list[bytes]:
+    """The markers in a message, a block, a tool or a list of them, in order."""
+    return list(_found(loads(span))) if _NEEDLE in bytes(span) else []
+
+
+def _found(value: Any) -> Iterator[bytes]:
+    if isinstance(value, list):
+        for element in value:
+            yield from _found(element)
+    elif isinstance(value, dict):
+        yield from _found(value.get("content"))
+        if value.get("cache_control"):
+            yield dumps(value["cache_control"])
+
+
+def lasts_an_hour(marker: bytes) -> bool:
+    return b'"1h"' in marker
+
+
+def longest(found: Iterable[bytes]) -> bytes | None:
+    return max(found, key=lasts_an_hour, default=None)
+
+
+def without(block: bytes) -> bytes:
+    return with_fields(block, cache_control=None) if _NEEDLE in block else block
+
+
+def on_content(content: Span | None, marker: bytes) -> bytes | None:
+    """The content with a marker on the last block that can take one, if any can."""
+    blocks = as_parts(content)
+    for index, block in reversed(list(enumerate(blocks))):
+        value = loads(block)
+        if isinstance(value, dict) and value.get("type") not in _UNMARKABLE:
+            if value.get("text") == "":
+                continue
+            kept = longest([*_found({"cache_control": value.get("cache_control")}), marker])
+            blocks[index] = with_fields(block, cache_control=kept)
+            return array(blocks)
+    return None
+
+
+def place(messages: list[Span], index: int, marker: bytes) -> None:
+    """Mark the end of a message, or else of the nearest one before it that can be marked."""
+    for at in range(index, -1, -1):
+        if content := on_content(fields(messages[at]).get("content"), marker):
+            messages[at] = with_fields(messages[at], content=content)
+            return
+
+
+def carried(sent: Sequence[Span], history: Sequence[Shown]) -> list[Span]:
+    """The messages of `history`. A marker whose block has left moves to what replaced it."""
+    messages = [shown.span for shown in history]
+    for source, message in enumerate(sent):
+        if given := found_in(message):
+            _carry(messages, history, source, given)
+    return messages
+
+
+def _carry(messages: list[Span], history: Sequence[Shown], source: int, given: list[bytes]) -> None:
+    for shown in history:
+        for marker in found_in(shown.span) if shown.source == source else ():
+            given.remove(marker)
+    if lost := longest(given):
+        later = (index for index, shown in enumerate(history) if shown.source > source)
+        index = max(next(later, len(history)) - 1, 0)
+        place(messages, index, lost)

@@ -1,0 +1,47 @@
+"""What a reply says that it was billed, in each provider's words."""
+
+from typing import Any
+
+from ecoclaw.protocols.base import Usage
+
+_READ = (
+    "usage.prompt_tokens_details.cached_tokens",  # OpenAI, Gemini, vLLM
+    "usage.input_tokens_details.cached_tokens",  # Responses
+    "usage.prompt_cache_hit_tokens",  # DeepSeek
+    "usage.cache_read_input_tokens",  # Anthropic
+    "timings.cache_n",  # llama.cpp
+)
+_WRITTEN = (
+    "usage.prompt_tokens_details.cache_write_tokens",
+    "usage.input_tokens_details.cache_write_tokens",
+    "usage.cache_creation_input_tokens",
+)
+_WRITTEN_FOR_HOUR = (
+    "usage.cache_creation.ephemeral_1h_input_tokens",
+    "usage.prompt_tokens_details.cache_creation_token_details.ephemeral_1h_input_tokens",  # litellm
+)
+
+
+def of(body: dict[str, Any], cache_apart: bool = False) -> Usage | None:
+    """`cache_apart` is for Messages, whose input count leaves out what was read and written."""
+    prompt = _count(body, "usage.prompt_tokens", "usage.input_tokens")
+    if prompt is None:
+        return None
+    cached, written = _count(body, *_READ), _count(body, *_WRITTEN) or 0
+    output = _count(body, "usage.completion_tokens", "usage.output_tokens") or 0
+    if cache_apart:
+        prompt += (cached or 0) + written
+    elif "gemini" in str(body.get("model")):
+        cached = cached or 0  # it always caches, and leaves out a count of nought
+        output = max(output, (_count(body, "usage.total_tokens") or 0) - prompt)  # with thinking
+    return Usage(prompt, cached, written, output, _count(body, *_WRITTEN_FOR_HOUR) or 0)
+
+
+def _count(body: dict[str, Any], *paths: str) -> int | None:
+    for path in paths:
+        value: Any = body
+        for name in path.split("."):
+            value = value.get(name) if isinstance(value, dict) else None
+        if type(value) is int:
+            return value
+    return None
