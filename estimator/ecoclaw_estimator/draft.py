@@ -24,13 +24,18 @@ class Draft:
             for task in earlier.tasks
             if task.turns[0] < self.turns
         ]
+        self.breaks = list(earlier.breaks[: self.turns])
         self.instructions = {_gist(kept.text): kept for kept in earlier.instructions}
         positions = range(len(self.tasks))
         self.current = max(positions, key=lambda task: self.tasks[task].turns[-1], default=0)
         self.active = {task for task in positions if self.tasks[task].state is State.ACTIVE}
 
-    def place(self, task: int, evidence: str) -> None:
-        """Put the next turn in a task, which becomes active. `len(tasks)` starts a new one."""
+    def place(self, task: int, evidence: str, doubt: float = 0.0) -> None:
+        """Put the next turn in a task, which becomes active. `len(tasks)` starts a new one.
+
+        `doubt` is the chance that a turn which stays in the current task has really left it.
+        """
+        self.breaks.append(round(doubt, 2) if task == self.current else 1.0)
         before = self.tasks[task].turns if task < len(self.tasks) else ()
         self.tasks[task : task + 1] = [Task((*before, self.turns), State.ACTIVE, evidence)]
         self.turns += 1
@@ -52,7 +57,8 @@ class Draft:
             self.instructions[gist] = Instruction(turn, sentence)
 
     def verdict(self, *, settled: bool = True) -> Verdict:
-        return Verdict(self.turns, tuple(self.tasks), tuple(self.instructions.values()), settled)
+        instructions = tuple(self.instructions.values())
+        return Verdict(self.turns, tuple(self.tasks), instructions, settled, tuple(self.breaks))
 
 
 def _gist(sentence: str) -> str:

@@ -49,7 +49,8 @@ def _place(turns: Sequence[Turn], draft: Draft, weights: Weights) -> bool:
     finished = index < len(turns) - 1
     decision = decide(looks(turns[index], background, finished=finished), weights)
     if not decision.is_new:
-        draft.place(draft.current, f"turn {index} continues it: {decision.evidence}")
+        evidence = f"turn {index} continues it: {decision.evidence}"
+        draft.place(draft.current, evidence, decision.chance)
         return decision.settled or finished
     evidence = f"turn {index} starts a new task: {decision.evidence}"
     for task in sorted(draft.active):

@@ -1,5 +1,6 @@
 """The small logistic models that weigh a turn's signals, and when they are sure enough."""
 
+import math
 from collections.abc import Iterable
 from importlib.resources import files
 from typing import NamedTuple
@@ -11,7 +12,8 @@ from ecoclaw_estimator.signals import LOOKS, Look
 Weights = dict[str, dict[str, float]]  # by model, then by signal; "bias" is always 1
 
 # In log odds. Waiting a step costs little, so an early decision needs more.
-NEW_BY_STEPS = (3.5, 3.5, 3.0, 2.25)
+NEW_BY_STEPS = (3.5, 3.25, 2.5, 1.75)
+AT_STAKE = 2.0  # ... and so does one that would end a task of many turns, which is costly if wrong
 SAME = -3.5
 
 
@@ -62,6 +64,7 @@ class Decision(NamedTuple):
     settled: bool
     steps: int
     evidence: str
+    chance: float  # that it is new
 
 
 def model_for(*, opening: bool, english: bool) -> str:
@@ -74,10 +77,12 @@ def decide(looks: Iterable[Look], weights: Weights) -> Decision:
         model = weights[model_for(opening=not look.steps, english=look.english)]
         terms = {name: model.get(name, 0) * value for name, value in look.signals.items()}
         odds = model["bias"] + sum(terms.values())
-        is_new = odds >= NEW_BY_STEPS[min(look.steps, len(NEW_BY_STEPS) - 1)]
+        needed = NEW_BY_STEPS[min(look.steps, len(NEW_BY_STEPS) - 1)]
+        is_new = odds >= needed + AT_STAKE * look.signals["long_task"]
         if settled := is_new or odds <= SAME or look.steps == LOOKS[-1]:
             break
-    return Decision(is_new, settled, look.steps, _explain(terms, 1 if is_new else -1))
+    evidence = _explain(terms, 1 if is_new else -1)
+    return Decision(is_new, settled, look.steps, evidence, 1 / (1 + math.exp(-odds)))
 
 
 def _explain(terms: dict[str, float], side: int) -> str:

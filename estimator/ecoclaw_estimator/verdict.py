@@ -59,3 +59,4 @@ class Verdict(Struct, frozen=True):
     tasks: tuple[Task, ...] = ()
     instructions: tuple[Instruction, ...] = ()
     settled: bool = True  # if not, the newest turn deserves another look as its steps arrive
+    breaks: tuple[float, ...] = ()  # for each turn, the chance that it left the task before it

@@ -19,6 +19,7 @@ from ecoclaw_policies.transcript import Kind
 from ecoclaw_policies.worth import GROWTH, Judge
 
 MARKER_TOKENS = 20
+WHOLE_ANSWERS = 3
 STEP_CHARACTERS = 300  # about what a step takes besides its outlines
 BLOCK = 400  # characters: more than this that the model wrote is better left where it wrote it
 _SAVED_SHARE = {Kind.RESULT: 0.75, Kind.CALL: 0.3, Kind.PROSE: 0.7}  # about, before it is known
@@ -36,8 +37,15 @@ def due(draft: Draft, run: range, before_step: int) -> Iterator[tuple[int, int, 
         elif slot.tokens > tuning.smallest and slot.form in _UNAGED:
             waited = before_step - transcript.step_of[slot.at]
             share = _SAVED_SHARE.get(transcript.items[slot.at].kind)
-            if waited > 0 and share and not draft.protects(slot.at):
+            if waited > 0 and share and not (draft.protects(slot.at) or _may_be_meant(draft, slot)):
                 yield index, int(slot.tokens * share) - MARKER_TOKENS, waited / tuning.patience
+
+
+def _may_be_meant(draft: Draft, slot: Slot) -> bool:
+    """A user who says "the second option" quotes nothing, so recent answers stay whole."""
+    transcript = draft.transcript
+    turns_ago = len(transcript.turns) - 1 - transcript.turn_of[slot.at]
+    return turns_ago <= WHOLE_ANSWERS and transcript.is_answer(slot.at)
 
 
 class Shortener:
@@ -50,7 +58,7 @@ class Shortener:
     @cached_property
     def _outliner(self) -> Outliner:
         draft = self._draft
-        judge = Judge(draft.transcript, map(draft.text, self._staying))
+        judge = Judge(draft.transcript, draft.verdict, map(draft.text, self._staying))
         budget = min(draft.tuning.outline_characters, (draft.limit or 10**9) // 4)
         return Outliner(judge, draft.tuning.bar / draft.caution, budget)
 

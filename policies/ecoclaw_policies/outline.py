@@ -68,7 +68,7 @@ class Outliner:
                 kept += range(above + 1, below)
         short = f"[ecoclaw: {len(rows)} lines omitted; id {handle}]"
         if kept:
-            short = f"[ecoclaw: {len(rows)} lines, excerpts as first line|text; id {handle}]"
+            short = f"[ecoclaw: excerpts of {len(rows)} lines; id {handle}]"
         for run in lines.runs(kept):
             excerpt = "".join(rows[run.start : run.stop]).removesuffix("\n")
             short += f"\n{run.start + skip + 1}|{excerpt}"

@@ -10,18 +10,18 @@ from pydantic import BaseModel, ConfigDict, Field
 class Tuning:
     """The numbers behind a preset. Sizes are in tokens."""
 
-    recent_steps: int = 10  # nothing ages while it is within this many steps of the end
-    recent_tokens: int = 6_000  # ... or within this many tokens
-    review_steps: int = 40  # steps this old are first reviewed
-    bar: float = 1.5  # how likely to be used a line must be to stay in an outline; see `Outliner`
-    caution: float = 0.0
+    recent_steps: int = 4  # nothing ages while it is within this many steps of the end
+    recent_tokens: int = 3_000  # ... or within this many tokens
+    review_steps: int = 20  # steps this old are first reviewed
+    bar: float = 1.1  # how likely to be used a line must be to stay in an outline; see `Outliner`
+    caution: float = 0.1  # how much each recent recall lowers that bar
     outline_characters: int = 60_000
-    patience: float = 2.0  # ageing waits for this many times the pay-back threshold
+    patience: float = 1.0  # ageing waits for this many times the pay-back threshold
     result_tokens: int = 8_000  # a larger result is persisted
     read_tokens: int = 20_000  # ... or a larger file read
     smallest: int = 80  # a shorter text is not worth a marker
-    full_cards: int = 2  # older cards fold into the index
-    index_lines: int = 5
+    full_cards: int = 1  # older cards fold into the index
+    index_lines: int = 3
     instruction_tokens: int = 1_000
     chat_tokens: int = 24_000  # with no tool to recall by, this much recent chat stays whole
 
@@ -60,6 +60,8 @@ class Policy(BaseModel):
     """Offer the model the ecoclaw_recall tool."""
     recall_tokens: int = Field(default=2_000, ge=0)
     """The most that is attached to a user message that refers to something evicted."""
+    recall_model: str = ""
+    """An ONNX embedding model that helps choose excerpts: a Hugging Face name, or a folder."""
     max_prompt_tokens: int | None = Field(default=None, ge=500)
     """Keep every prompt under this size."""
     protect_tools: tuple[str, ...] = ()

@@ -123,6 +123,11 @@ class Transcript:
         stop = self.turns[turn + 1] if turn + 1 < len(self.turns) else len(self.items)
         return range(self.turns[turn], stop)
 
+    def is_answer(self, position: int) -> bool:
+        """Whether this is the prose with which a turn ended."""
+        following = self.turn_of[position + 1 : position + 2]
+        return self.items[position].kind is Kind.PROSE and following > [self.turn_of[position]]
+
     def call(self, position: int) -> Item | None:
         """The call that the item at `position` is, or answers."""
         item = self.items[self.call_of.get(position, position)]

@@ -12,10 +12,11 @@ from collections.abc import Iterable, Iterator
 from enum import StrEnum
 from functools import cached_property
 from importlib.resources import files
-from math import exp, log
+from math import exp, log, prod
 from operator import mul
 from typing import NamedTuple
 
+from ecoclaw_estimator import Verdict
 from ecoclaw_policies import calls
 from ecoclaw_policies.names import names
 from ecoclaw_policies.transcript import Kind, Transcript
@@ -47,11 +48,13 @@ class Source(StrEnum):
 class OfText(NamedTuple):
     bias: float
     age: float
+    moved_on: float  # the chance that the user has gone on to another task since
     size: float
     file_edited: bool
     file_recent: bool
     file_again: bool  # a later call names the same file
     on_topic: float
+    overlap: float  # how much of it newer text has too
     quoted: float  # recent steps repeat lines of it
     final: bool  # the user spoke next
 
@@ -95,7 +98,8 @@ def bare(row: str) -> str:
 class Judge:
     """Is given texts newest first, and remembers what they say."""
 
-    def __init__(self, transcript: Transcript, in_view: Iterable[str]) -> None:
+    def __init__(self, transcript: Transcript, verdict: Verdict, in_view: Iterable[str]) -> None:
+        self._verdict = verdict
         self._transcript = transcript
         self._seen: set[str] = set()
         for text in in_view:
@@ -125,18 +129,20 @@ class Judge:
         transcript, call = self._transcript, self._transcript.call(position)
         touches = [self._touches[name] for name in call.files] if call else []
         latest = max((step for step, _ in touches), default=0)
+        turn = transcript.turn_of[position]
         sample = names("".join(rows[:200]))
-        following = transcript.items[position + 1 : position + 2]
         return OfText(
             bias=1,
             age=log(transcript.steps - transcript.step_of[position] + 1),
+            moved_on=1 - prod(1 - chance for chance in self._verdict.breaks[turn + 1 :]),
             size=log(len(rows) + 1),
             file_edited=any(edited for _, edited in touches),
             file_recent=bool(touches) and transcript.steps - latest < RECENT_STEPS,
             file_again=latest > transcript.step_of[position],
             on_topic=len(sample & self._recent) / (len(sample) + 5),
+            overlap=len(sample & self._seen) / (len(sample) + 5),
             quoted=log(1 + len(self._quoted.intersection(map(bare, rows[:MOST_LINES])))),
-            final=any(item.kind is Kind.USER for item in following),
+            final=transcript.is_answer(position),
         )
 
     def new_lines(self, rows: list[str]) -> Iterator[Line]:
