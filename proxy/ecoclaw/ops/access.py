@@ -5,7 +5,6 @@ mesh, every peer is on loopback.
 """
 
 import re
-import secrets
 from hashlib import blake2b
 from hmac import compare_digest
 
@@ -13,6 +12,7 @@ from aiohttp import web
 from pydantic import SecretStr
 from yarl import URL
 
+from ecoclaw.engine import UNKNOWN_TENANT
 from ecoclaw.errors import EcoClawError, StoreError
 from ecoclaw.ops.visit import Refused
 from ecoclaw.settings import CREDENTIAL_HEADERS, Settings
@@ -39,7 +39,7 @@ class Access:
         self._local = is_loopback(settings.host)
         self._spends = _holds_upstream_key(settings) or settings.estimator == "llm"
         self._rule, _, self._header = _tenant_rule(settings).partition(":")
-        self._store, self._spare_secret = store, secrets.token_bytes(32)
+        self._store = store
 
     def admit(self, request: web.Request) -> web.Request:
         """The request without our token, which must not go upstream. Raises `Refused`."""
@@ -68,9 +68,13 @@ class Access:
         if self._rule == "everyone":
             return ""
         if self._rule == "credential":
+            try:
+                secret = await self._store.secret()
+            except StoreError:  # it has been down since we started
+                return UNKNOWN_TENANT
             given = (v for name in CREDENTIAL_HEADERS for v in request.headers.getall(name, ()))
             credentials = b"\n".join(sorted(set(map(_bare, given))))
-            return blake2b(credentials, key=await self._secret(), digest_size=12).hexdigest()
+            return blake2b(credentials, key=secret, digest_size=12).hexdigest()
         names = request.headers.getall(self._header, ())
         if len(names) != 1 or not _TENANT_NAME.fullmatch(names[0]):
             raise Refused(
@@ -90,13 +94,6 @@ class Access:
             raise Refused(403, "off loopback, the dashboard needs ECOCLAW_ADMIN_TOKEN to be set")
         elif _misnamed(request):
             raise Refused(403, "open the dashboard at localhost, or set ECOCLAW_ADMIN_TOKEN")
-
-    async def _secret(self) -> bytes:
-        """Tenants stay apart even if the store has been down since we started."""
-        try:
-            return await self._store.secret()
-        except StoreError:
-            return self._spare_secret
 
 
 def _tenant_rule(settings: Settings) -> str:
