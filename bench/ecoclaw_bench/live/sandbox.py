@@ -18,6 +18,7 @@ from ecoclaw.errors import EcoClawError
 
 LONGEST_OUTPUT = 2**20  # bytes
 LONGEST_LINE = 2**26
+PATH = os.pathsep.join([str(Path(sys.executable).parent), "/usr/local/bin", os.defpath])
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc/alternatives", "/etc/ld.so.cache")
 
@@ -55,11 +56,10 @@ class Sandbox:
         readable: Sequence[Path] = (),
     ) -> AsyncIterator[Process]:
         """A process with piped input and output. It and its children end with the block."""
-        path = os.pathsep.join([str(Path(sys.executable).parent), "/usr/local/bin", os.defpath])
         process = await asyncio.create_subprocess_exec(
             *self._confined(command, workspace, readable),
             cwd=workspace,
-            env={"PATH": path, "HOME": str(workspace), "LANG": "C.UTF-8"},
+            env={"PATH": PATH, "HOME": str(workspace), "LANG": "C.UTF-8"},
             stdin=PIPE,
             stdout=PIPE,
             stderr=errors,
