@@ -13,6 +13,7 @@ log = logging.getLogger(__name__)
 
 PATIENCE_SECONDS = 3.0
 REST_SECONDS = 0.5
+SLICES = 20  # a stall of our own event loop uses up one, so it is not blamed on the database
 
 
 class Breaker:
@@ -42,13 +43,15 @@ class Breaker:
 
     async def _attempt(self, statements: Sequence[Statement], seconds: float | None = None) -> Rows:
         seconds = seconds or PATIENCE_SECONDS
+        attempt = asyncio.create_task(self._database.run(self._lane, statements))
         try:
-            async with asyncio.timeout(seconds):
-                return await self._database.run(self._lane, statements)
-        except TimeoutError:
-            raise StoreError(
-                f"the store {self._database.location} did not answer in {seconds:g} s"
-            ) from None
+            for _ in range(SLICES):
+                await asyncio.wait([attempt], timeout=seconds / SLICES)
+                if attempt.done():
+                    return attempt.result()
+        finally:
+            attempt.cancel()
+        raise StoreError(f"the store {self._database.location} did not answer in {seconds:g} s")
 
     async def _recover(self) -> None:
         while self._probing:

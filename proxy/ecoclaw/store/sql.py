@@ -28,11 +28,16 @@ ON CONFLICT (id) DO UPDATE SET bytes = sessions.bytes + excluded.bytes, last_use
     WHEN excluded.last_used > sessions.last_used THEN excluded.last_used ELSE sessions.last_used END
 """
 _READ_PROBE = [Statement("SELECT 1 FROM records LIMIT 1")]
-_WRITE_PROBE = [
-    *(Statement(f"DELETE FROM {name} WHERE 1 = 0") for name in ("sessions", "records", "accounts")),
-    Statement("DELETE FROM meta WHERE name = 'probe'"),
-    Statement("INSERT INTO meta VALUES ('probe', ?) ON CONFLICT DO NOTHING", [b""]),
-]
+
+
+def _write_probe() -> list[Statement]:
+    """Needs the locks and the disk that a write does. Its row is its own, so it holds up nobody."""
+    name, tables = secrets.token_hex(8), ("sessions", "records", "accounts")
+    return [
+        *(Statement(f"DELETE FROM {table} WHERE 1 = 0") for table in tables),
+        Statement("INSERT INTO meta VALUES (?, ?)", [name, b""]),
+        Statement("DELETE FROM meta WHERE name = ?", [name]),
+    ]
 
 
 def new_batch() -> str:
@@ -47,7 +52,7 @@ class Store:
         self.location = database.location  # for people to read, so without a password
         self._database = database
         self._reads = Breaker(database, Lane.READ, _READ_PROBE)
-        self._writes = Breaker(database, Lane.WRITE, _WRITE_PROBE)
+        self._writes = Breaker(database, Lane.WRITE, _write_probe())
         self._reports = Breaker(database, Lane.REPORT, _READ_PROBE)
         self._secret = b""
 

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import resource
+import time
 from contextlib import asynccontextmanager
 
 import openai
@@ -145,6 +146,15 @@ async def test_a_file_that_is_locked_even_for_reading_is_used_once_it_is_free(
         assert not await is_cut(agent)
     await recovered(rig.proxy.engine.store)
     assert await is_cut(agent)
+
+
+@on_both
+async def test_a_stall_of_the_proxy_is_not_blamed_on_the_store(store, monkeypatch):
+    monkeypatch.setattr(breaker, "PATIENCE_SECONDS", 0.5)
+    lookup = asyncio.create_task(store.get([b"key"]))
+    await asyncio.sleep(0)
+    asyncio.get_running_loop().call_soon(time.sleep, 0.55)
+    assert await lookup == {}
 
 
 @pytest.mark.parametrize("kept", [0, 4096], ids=["no database", "damaged pages"])
