@@ -5,6 +5,7 @@ import sys
 import typer
 
 from ecoclaw.errors import EcoClawError
+from ecoclaw_bench.fit.command import fit
 from ecoclaw_bench.live.command import run
 from ecoclaw_bench.overhead.command import load, overhead
 from ecoclaw_bench.replay.command import replay
@@ -16,7 +17,7 @@ app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
-for command in (replay, run, report, overhead, load):
+for command in (replay, run, report, overhead, load, fit):
     app.command()(command)
 
 

@@ -2,8 +2,11 @@
 
 import json
 import re
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import pairwise
+from typing import NamedTuple
 
 from ecoclaw_policies import lines
 from ecoclaw_policies.transcript import Item, Kind
@@ -12,7 +15,14 @@ from ecoclaw_policies.worth import Judge
 BULKY = 240  # characters: a shorter argument stays whole
 LINE_COST = 12  # characters' worth, for a line's number and ending
 BRIDGE = 24  # a gap of fewer characters is cheaper to show than to mark
+_KEY_END = re.compile(r"\s*:")
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
+
+
+class Text(NamedTuple):
+    value: str
+    argument: str = ""  # its name, in a call
+    literal: range | None = None  # where its JSON stands in the call's arguments
 
 
 @dataclass
@@ -34,27 +44,23 @@ class Outliner:
     def outline(self, position: int, item: Item, handle: str) -> Outline:
         """Of a call, the same JSON with each long string outlined, and nothing else changed."""
         outline = Outline(item.text)
-        if item.kind is not Kind.CALL or item.text == item.plain:
-            outline.text = self._shorten(outline, position, handle, item.text, "", 0)
-            return outline
-        strings = list(_STRING.finditer(item.text))
-        for key, match in reversed(list(pairwise(strings))):  # new text usually follows the old
-            value = _value(match)
-            skip = len(lines.split(item.plain[: max(item.plain.find(value), 0)]))
-            short = self._shorten(outline, position, handle, value, key[0].strip('"'), skip)
-            if len(value) >= BULKY and short is not value:
-                encoded = json.dumps(short, ensure_ascii=False)
-                outline.text = outline.text[: match.start()] + encoded + outline.text[match.end() :]
+        for text in texts(item):
+            skip = len(lines.split(item.plain[: max(item.plain.find(text.value), 0)]))
+            short = self._shorten(outline, position, handle, text, skip)
+            if text.literal is None:
+                outline.text = short
+            elif len(text.value) >= BULKY and short != text.value:
+                before, after = (
+                    outline.text[: text.literal.start],
+                    outline.text[text.literal.stop :],
+                )
+                outline.text = before + json.dumps(short, ensure_ascii=False) + after
         return outline
 
-    def _shorten(
-        self, outline: Outline, position: int, handle: str, text: str, argument: str, skip: int
-    ) -> str:
+    def _shorten(self, outline: Outline, position: int, handle: str, text: Text, skip: int) -> str:
         """`skip` is the number of lines that come before `text` in what the handle recalls."""
-        if not text:
-            return text
-        rows = lines.split(text)
-        odds = dict(self.judge.odds(position, argument, rows))
+        rows = lines.split(text.value)
+        odds = dict(self.judge.odds(position, text.argument, rows))
         kept, room = [], self.budget
         for number in sorted(odds, key=lambda n: -odds[n] / (len(rows[n]) + LINE_COST)):
             room -= len(rows[number])
@@ -72,13 +78,16 @@ class Outliner:
         for run in lines.runs(kept):
             excerpt = "".join(rows[run.start : run.stop]).removesuffix("\n")
             short += f"\n{run.start + skip + 1}|{excerpt}"
-        return short if len(short) < 0.9 * len(text) else text
+        return short if len(short) < 0.9 * len(text.value) else text.value
 
 
-def _value(literal: re.Match[str]) -> str:
-    """Empty for a key, and for a string that is broken."""
-    try:
-        is_key = literal.string.startswith(":", literal.end())
-        return "" if is_key else str(json.loads(literal[0], strict=False))
-    except ValueError:
-        return ""
+def texts(item: Item) -> Iterator[Text]:
+    """An item's text or, of a call, each string, last first: new text tends to follow the old."""
+    if item.kind is not Kind.CALL or item.text == item.plain:
+        yield Text(item.text)
+        return
+    for key, literal in reversed(list(pairwise(_STRING.finditer(item.text)))):
+        with suppress(ValueError):
+            if not _KEY_END.match(item.text, literal.end()):
+                value = json.loads(literal[0], strict=False)
+                yield Text(value, key[0].strip('"'), range(*literal.span()))

@@ -67,7 +67,7 @@ class Item:
 
     @cached_property
     def files(self) -> list[str]:
-        """The base names of the files that a call names, since their folders are spelt many ways."""
+        """The files that a call names, without their folders, which are spelt many ways."""
         named = calls.paths(self.text) if self.kind is Kind.CALL else []
         return [path.replace("\\", "/").rpartition("/")[2] for path in named]
 

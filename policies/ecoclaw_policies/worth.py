@@ -1,8 +1,8 @@
 """Which lines of an old text a later step is likely to use.
 
 A line counts only if it says something that no newer text does. Its odds then come from a small
-log-linear model for each source of text. `ecoclaw-bench fit` learns the weights from what later steps
-of recorded sessions really quoted.
+log-linear model for each source of text. `ecoclaw-bench fit` learns the weights from what later
+steps of recorded sessions really quoted.
 """
 
 import json

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ecoclaw_estimator.fit.corpus import Recording, Run
+from ecoclaw_bench.fit.corpus import Recording, Run
 from ecoclaw_estimator.model import ENGLISH_SIGNALS, MEANINGS, Weights, model_for
 from ecoclaw_estimator.signals import Background, Look, looks
 

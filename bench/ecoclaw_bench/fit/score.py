@@ -5,7 +5,7 @@ from dataclasses import astuple, dataclass, field
 from operator import add
 from statistics import mean
 
-from ecoclaw_estimator.fit.corpus import Session
+from ecoclaw_bench.fit.corpus import Session
 from ecoclaw_estimator.local import estimate_first
 from ecoclaw_estimator.model import Weights
 from ecoclaw_estimator.verdict import Turn, Verdict

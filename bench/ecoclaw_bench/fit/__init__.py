@@ -1,0 +1,1 @@
+"""Learning the weights that the local estimator and the outlines ship with."""

@@ -1,1 +1,0 @@
-"""Learns the local estimator's weights from recorded runs. Needs the `fit` extra."""
