@@ -12,6 +12,7 @@ from aiohttp import web
 from pydantic import SecretStr
 from yarl import URL
 
+from ecoclaw import urls
 from ecoclaw.engine import UNKNOWN_TENANT
 from ecoclaw.errors import EcoClawError, StoreError
 from ecoclaw.ops.visit import Refused
@@ -26,6 +27,9 @@ _HOST = re.compile(r"(?:\[(.+)\]|([^:]+))(?::\d+)?")
 
 
 def check_settings(settings: Settings) -> None:
+    if settings.upstream_api_key and "upstream" not in settings.model_fields_set:
+        # There are two default upstreams, and a request's path would choose which got the key.
+        raise EcoClawError("upstream_api_key needs --upstream, to say whose key it is")
     if _holds_upstream_key(settings) and not (settings.access_token or is_loopback(settings.host)):
         raise EcoClawError(
             f"anyone who can reach {settings.host} could spend the upstream's key."
@@ -103,9 +107,12 @@ def _tenant_rule(settings: Settings) -> str:
 
 
 def _holds_upstream_key(settings: Settings) -> bool:
-    urls = filter(None, (settings.upstream, settings.anthropic_upstream))
-    names = " ".join(name for url in urls for name in URL(url).query)
-    return bool(settings.upstream_api_key or re.search(r"(?i)key|token|secret", names))
+    """litellm takes keys from our environment, and some gateways take one in the URL."""
+    if settings.upstream_api_key or settings.upstream == urls.LITELLM:
+        return True
+    bases = filter(None, (settings.upstream, settings.anthropic_upstream))
+    names = (name for base in bases for name in URL(base).query)
+    return any(re.search(r"(?i)key|token|secret", name) for name in names)
 
 
 def _bare(credential: str) -> bytes:

@@ -3,6 +3,7 @@
 import pytest
 from pydantic import ValidationError
 
+from ecoclaw import server
 from ecoclaw.errors import EcoClawError
 from ecoclaw.settings import Settings
 from support import samples
@@ -125,11 +126,23 @@ async def test_a_client_may_bring_its_own_key_beside_the_token(rig, upstream):
     assert upstream.last.headers["authorization"] == f"Bearer {KEY}"
 
 
-@pytest.mark.parametrize("in_url", [False, True])
-async def test_a_held_key_is_not_offered_to_the_network(rig, upstream, in_url):
-    held = {"upstream": f"{upstream.url}?key={HELD}"} if in_url else {"upstream_api_key": HELD}
+@pytest.mark.parametrize(
+    "held",
+    [
+        {"upstream": "http://127.0.0.1/v1", "upstream_api_key": HELD},
+        {"upstream": f"http://127.0.0.1/v1?api-key={HELD}"},
+        {"upstream": "litellm"},
+    ],
+)
+def test_a_held_key_is_not_offered_to_the_network(held):
+    server.check(Settings(**held))
     with pytest.raises(EcoClawError, match="ECOCLAW_ACCESS_TOKEN"):
-        await rig.start(host=EVERYWHERE, **held)
+        server.check(Settings(host=EVERYWHERE, **held))
+
+
+def test_a_held_key_goes_to_no_upstream_by_default():
+    with pytest.raises(EcoClawError, match="needs --upstream"):
+        server.check(Settings(upstream_api_key=HELD))
 
 
 @pytest.mark.parametrize(

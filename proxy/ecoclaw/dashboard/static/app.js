@@ -12,7 +12,12 @@ let latest = 0;
 
 function signIn() {
   const field = html("input", {
-    type: "password", required: "", autofocus: "", pattern: "\\s*[!-~]+\\s*", "aria-label": "Admin token",
+    type: "password",
+    autocomplete: "current-password",
+    pattern: "\\s*[!-~]+\\s*",
+    required: "",
+    autofocus: "",
+    "aria-label": "Admin token",
   });
   function onsubmit(event) {
     event.preventDefault();
