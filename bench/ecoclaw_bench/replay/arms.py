@@ -63,7 +63,7 @@ class Arm:
 
 
 def keep_last(messages: list[Message]) -> list[Message]:
-    system = next((i for i, m in enumerate(messages) if m.role not in SYSTEM_ROLES), 0)
+    system = int(messages[0].role in SYSTEM_ROLES)
     openers = (i for i, m in enumerate(messages[: -KEPT_MESSAGES + 1]) if m.role != "tool")
     return messages[:system] + messages[max([system, *openers]) :]
 
@@ -90,7 +90,7 @@ def catalogue(estimator: Mapping[str, object]) -> list[Arm]:
     reduction = ("reduction", "persistence", "recall")
     return [
         Arm(DIRECT, "no proxy", list),
-        Arm("last-n", f"the system text and the last {KEPT_MESSAGES} messages", keep_last),
+        Arm("last-n", f"the system message and the last {KEPT_MESSAGES} messages", keep_last),
         Arm("masking", f"all but the last {KEPT_RESULTS} tool results left out", mask_results),
         Arm("prefix", "stable prefix alone", _only("stable_prefix")),
         Arm("reduction", "reduction alone, with persistence and recall", _only(*reduction)),

@@ -22,6 +22,7 @@ from ecoclaw_bench.replay.runner import Runner, distinct
 from ecoclaw_bench.replay.sessions import SESSION_RUNS, Setting, join
 from ecoclaw_bench.replay.tally import Group
 from ecoclaw_bench.report import replayed
+from ecoclaw_bench.report.document import counted
 
 MODEL = "gpt-5.4-mini"
 
@@ -100,10 +101,10 @@ class Selection:
                     yield Group(source.name, setting, sessions)
 
     def __str__(self) -> str:
-        which = f"at most {self.most}" if self.most else "all"
+        which = f"up to {counted(self.most, 'session')}" if self.most else "all sessions"
         after = f" after the first {self.skip}" if self.skip else ""
         runs = f"the first {self.top} runs of " if self.top else ""
-        return f"{which} of the sessions{after} in {runs}each file"
+        return f"{which}{after} in {runs}each file"
 
 
 def _price(model: str, settings: Settings) -> Price:

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
-from itertools import takewhile
 
 import msgspec
 
@@ -106,7 +105,7 @@ def join(runs: Sequence[Run], most_runs: int, window: int | None) -> Iterator[Se
 
 def _split(run: Run) -> tuple[list[Message], list[Message]]:
     messages = [Message.of(message) for message in run.messages]
-    system = list(takewhile(lambda message: message.role in SYSTEM_ROLES, messages))
+    system = messages[:1] if messages[0].role in SYSTEM_ROLES else []
     return system, messages[len(system) :]
 
 

@@ -100,9 +100,10 @@ class Chart:
         for series in self.series:
             for dot in (dot for dot in series.dots if dot.label):
                 x, y = round(self.x(dot.x)), round(self.y(dot.y))
-                spot = next((each for each in spots if math.dist(each, (x, y)) < 4), (x, y))
+                spot = next((each for each in spots if math.dist(each, (x, y)) < 8), (x, y))
                 spots.setdefault(spot, ([], series.colour))[0].append(dot.label)
         taken: list[Box] = [(x - 5, y - 5, x + 5, y + 5) for x, y in spots]
+        taken.append((0, 0, self.width, TOP - 8))  # the title and the legend
         for (x, y), (names, colour) in spots.items():
             text = ", ".join(names)
             box = min(self._places(x, y, len(text) * LETTER), key=lambda b: _overlaps(b, taken))
