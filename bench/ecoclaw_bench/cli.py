@@ -1,5 +1,6 @@
 """The `ecoclaw-bench` command. Each subcommand lives with its code, in a `command` module."""
 
+import signal
 import sys
 
 import typer
@@ -22,6 +23,8 @@ for command in (replay, run, report, overhead, load, fit):
 
 
 def main() -> None:
+    # End as on Ctrl-C, which also stops the proxies that were started.
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     try:
         app(prog_name="ecoclaw-bench")
     except EcoClawError as error:
