@@ -63,6 +63,8 @@ class Access:
         ]
         if not ours:
             raise Refused(401, f"send the access token as your API key, or in {TOKEN_HEADER}")
+        if ours == [TOKEN_HEADER]:  # no x-ecoclaw header is relayed, and a copy takes time
+            return request
         headers = request.headers.copy()
         for name in ours:
             headers.popall(name, None)

@@ -76,7 +76,7 @@ class ChatReply:
                 current.failed = True
             case {"choices": [{"delta": dict()} | {"finish_reason": str()} as choice]}:
                 current.finish = choice.get("finish_reason") or current.finish
-                if self._hide_recall:
+                if self._hide_recall and _is_known(choice.get("delta") or {}):
                     return self._delta(event, chunk, choice)
             case {"usage": dict()} if not chunk.get("choices"):
                 if self._wants_usage:
@@ -132,7 +132,7 @@ class ChatReply:
 
     def take(self, body: bytes) -> None:
         match loads(body):
-            case {"choices": [{"message": dict(message)} as choice, *_]} as value:
+            case {"choices": [{"message": message} as choice, *_]} as value if _is_known(message):
                 calls = [_Call(call) for call in message.pop("tool_calls", None) or []]
                 finish = choice.get("finish_reason")
                 self._round = _Round(message, calls, finish, usage.of(value), done=True, body=body)
@@ -169,6 +169,16 @@ class ChatReply:
 
     def fail(self, body: bytes) -> bytes:
         return b"" if self._ended and self._ended[-1].failed else sse.encode(body)
+
+
+def _is_known(message: object) -> bool:
+    """Whether a message or a delta has the shape that we know. Any other is the client's affair."""
+    calls = message.get("tool_calls") or [] if isinstance(message, dict) else None
+    return isinstance(calls, list) and all(
+        isinstance(call, dict)
+        and all(isinstance(call.get(kind) or {}, dict) for kind in ("function", "custom"))
+        for call in calls
+    )
 
 
 def _name(call: Json) -> str:

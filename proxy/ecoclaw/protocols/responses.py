@@ -165,7 +165,8 @@ def _item(value: dict[str, Any]) -> Item:
     if _has_text_output(value):
         return content.result_item(call_id, value.get("output"))
     if kind == "reasoning":
-        parts = [part for name in ("summary", "content") for part in value.get(name) or ()]
+        lists = (value.get("summary"), value.get("content"))
+        parts = [part for each in lists if isinstance(each, list) for part in each]
         text = "\n".join(str(part.get("text")) for part in parts if isinstance(part, dict))
         return content.reasoning(text, value.get("encrypted_content"))
     item = content.opaque(Kind.SYSTEM, value)

@@ -58,7 +58,7 @@ class ResponsesReply:
             return self._lifecycle(event, kind, response)
         if isinstance(item, dict):
             self._note(event, value, item)
-        index = value.get("output_index")
+        index = given if isinstance(given := value.get("output_index"), int) else None
         if index in current.hidden_indexes or not current.hidden_ids.isdisjoint(_ids(value)):
             return b""
         changes = self._numbered(value)
@@ -78,7 +78,7 @@ class ResponsesReply:
 
     def _note(self, event: sse.Event, value: Json, item: Json) -> None:
         current = self._round
-        if value["type"] == "response.output_item.done":  # the `added` copy can be partial
+        if value.get("type") == "response.output_item.done":  # the `added` copy can be partial
             current.items.append((fields(event.data or b"")["item"], item))
         if self._hides(item):
             current.hidden_ids.update(_ids(value))

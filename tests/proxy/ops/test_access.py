@@ -124,6 +124,7 @@ async def test_a_client_may_bring_its_own_key_beside_the_token(rig, upstream):
     await rig.start(access_token=TOKEN)
     await rig.agent(extra_headers={"x-ecoclaw-token": TOKEN}).asks("Hello")
     assert upstream.last.headers["authorization"] == f"Bearer {KEY}"
+    assert TOKEN not in str(upstream.last)
 
 
 @pytest.mark.parametrize(
