@@ -35,6 +35,7 @@ class Call:
         self._situation, self._before, self._after = situation, before, after
         self._exchanges, self._threads, self._books = exchanges, threads, books
         self._protocol = situation.incoming.protocol
+        self.streamed = situation.request.streamed
         self._observed = situation.settings.mode == "observe"
         held = len(situation.thread.link.calls) if situation.thread else 0  # the provider has these
         self._history = after.render(self._protocol, situation.request.messages)[held:]
@@ -77,6 +78,7 @@ class Call:
             offer_recall=self._after.entry.offered,
             head=situation.head.digest.hex(),
             host=host,
+            marked=situation.incoming.chain.marked,
             hidden=self._hidden,
             last_round=len(self._usages) > RECALL_ROUNDS,
         )
@@ -98,6 +100,8 @@ class Call:
         self._hear(answers)
         self.account.recalls += len(recalls)
         if recalls and recalls == calls and len(self._usages) <= RECALL_ROUNDS + 1:
+            if len(self._usages) == 1:
+                self._check(await self._exchanges.begin(self._owner, self._after))
             return True
         if self.account.recalls and not self._situation.thread:
             await self._keep_exchange()
@@ -113,11 +117,17 @@ class Call:
         answered = {item.call_id for item in items if item.kind is Kind.RESULT}
         return [item for item in items if item.kind is Kind.CALL and item.call_id not in answered]
 
+    @property
+    def _owner(self) -> Owner:
+        return Owner(self.account.tenant, self.account.session)
+
+    def _check(self, stored: bool) -> None:
+        self.account.fallbacks |= not stored
+
     async def _keep_exchange(self) -> None:
-        owner = Owner(self.account.tenant, self.account.session)
         exchange = Exchange(tuple(message.decode() for message in self._hidden))
-        if not await self._exchanges.keep(owner, self._after, self._hidden_items, exchange):
-            self.account.fallbacks = 1
+        items = self._hidden_items
+        self._check(await self._exchanges.keep(self._owner, self._after, items, exchange))
 
     async def _keep_link(self, round: Round, answers: list[bytes]) -> None:
         parse = self._protocol.parse
@@ -127,8 +137,7 @@ class Call:
             answers=tuple(message.decode() for message in answers),
             volatile=self._situation.head.volatile,
         )
-        if not await self._threads.keep(self._situation, round.shown_id, link):
-            self.account.fallbacks = 1
+        self._check(await self._threads.keep(self._situation, round.shown_id, link))
 
     def _link(self, **known: Any) -> Link:
         thread = self._situation.thread
@@ -139,6 +148,8 @@ class Call:
             return [(call, recall.EXHAUSTED) for call in recalls]
         limits = (self._situation.settings.max_prompt_tokens, self._situation.price.window)
         used = self._tokens + sum(item.tokens for item in self._hidden_items)
+        if self._situation.thread and (billed := self._usages[-1]):  # we know only what is new
+            used = billed.prompt + billed.output
         room = min([recall.BUDGET, *(limit - used for limit in limits if limit)])
         share = room // len(recalls) - recall.MARGIN
         source = Archive(self._after.transcript)

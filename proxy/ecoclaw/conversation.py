@@ -64,7 +64,7 @@ class Conversation:
         """With the client's messages up to `depth`, and `exchange` for the reply among them."""
         added: list[tuple[int | bytes, list[Item]]] = []
         start, hidden = self.depth, self.hidden_tokens
-        if exchange:
+        if exchange and exchange.messages:
             reply = incoming.reply(start)
             visible = [item for items in reply for item in items]
             added += _restored(incoming.protocol, exchange, visible)

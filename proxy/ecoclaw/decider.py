@@ -107,6 +107,8 @@ class Decider:
         if not no_cuts:
             verdict = self._estimation.locally(grown.transcript, verdict)
         occasion = situation.occasion(known, no_cuts)
+        if basis.exchange and not basis.exchange.messages and grown.transcript.between_turns:
+            occasion = replace(occasion, unseen=True)
         held = HELD_UPSTREAM if situation.thread else ""
         planned = plan(grown.transcript, known.ledger, verdict, situation.settings, occasion, held)
         if planned is None:

@@ -110,9 +110,12 @@ class Engine:
         try:
             situation = await self._situation(protocol, body, tenant)
             before, after = await self._decider.preview(situation)
-        except (WrongShape, Untouchable, StoreError):
+            return Call(situation, before, after, self._exchanges, self._threads, self.books, "")
+        except (WrongShape, Untouchable, NotJson, RecursionError):
             return None
-        return Call(situation, before, after, self._exchanges, self._threads, self.books, "")
+        except Exception as error:  # noqa: BLE001 (the second fallback described above)
+            _logged(error)
+            return None
 
     def count_untouched(self, tenant: str, note: str, fallbacks: int = 0) -> None:
         now = self.clock()

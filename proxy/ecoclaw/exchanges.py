@@ -3,14 +3,14 @@ the place of the reply that the client did see.
 """
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 
 from cachetools import LRUCache
 
 from ecoclaw import records
 from ecoclaw.conversation import Conversation, Incoming
 from ecoclaw.errors import StoreError
-from ecoclaw.identity import reply_digest
+from ecoclaw.identity import reply_digests
 from ecoclaw.records import Exchange
 from ecoclaw.store import Owner, Record, Store
 from ecoclaw_policies.transcript import Item
@@ -18,6 +18,7 @@ from ecoclaw_policies.transcript import Item
 log = logging.getLogger(__name__)
 
 REMEMBERED = 64  # for when the store is down
+_BEGUN = b"begun"
 
 
 class Exchanges:
@@ -25,15 +26,21 @@ class Exchanges:
         self._store, self._clock = store, clock
         self._recent = LRUCache[bytes, Exchange](REMEMBERED)
 
+    async def begin(self, owner: Owner, asked: Conversation) -> bool:
+        """Note that there is a recall, in case the client keeps a reply that it broke off."""
+        return await self._put(owner, [asked.key + _BEGUN], Exchange(()))
+
     async def keep(
-        self, owner: Owner, asked: Conversation, items: Iterable[Item], exchange: Exchange
+        self, owner: Owner, asked: Conversation, items: Sequence[Item], exchange: Exchange
     ) -> bool:
+        return await self._put(owner, [asked.key + each for each in reply_digests(items)], exchange)
+
+    async def _put(self, owner: Owner, keys: list[bytes], exchange: Exchange) -> bool:
         """False if the store would not take it."""
-        key = asked.key + reply_digest(items)
-        self._recent[key] = exchange
-        record = Record(key, "exchange", records.encode(exchange))
+        self._recent.update(dict.fromkeys(keys, exchange))
+        new = [Record(key, "exchange", records.encode(exchange)) for key in keys]
         try:
-            await self._store.put(owner, [record], self._clock())
+            await self._store.put(owner, new, self._clock())
         except StoreError as error:
             log.warning("a recall is remembered but not stored: %s", error)
             return False
@@ -42,11 +49,19 @@ class Exchanges:
     async def find(
         self, known: Conversation, incoming: Incoming, from_memory: bool
     ) -> Exchange | None:
-        """The exchange behind the reply that follows `known`, if there was one."""
+        """The exchange behind the reply that follows `known`, if there was one. It is empty if
+        signed thinking may have followed one that never ended.
+        """
         reply = incoming.reply(known.depth) if known.entry.offered else []
-        if not reply:
+        if not (items := [item for message in reply for item in message]):
             return None
-        key = known.key + reply_digest(item for items in reply for item in items)
-        if not from_memory and (stored := await self._store.get([key])):
-            return records.decode(stored[key], Exchange)
-        return self._recent.get(key)
+        keys = [known.key + each for each in reply_digests(items)]
+        if any(item.signed for item in items):
+            keys.append(known.key + _BEGUN)
+        stored = {} if from_memory else await self._store.get(keys)
+        for key in keys:
+            if key in stored:
+                return records.decode(stored[key], Exchange)
+            if key in self._recent:
+                return self._recent[key]
+        return None

@@ -1,18 +1,20 @@
 """Recognising a conversation, which clients do not name, by a hash chain over its messages."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from hashlib import blake2b
 
 import xxhash
 
+from ecoclaw.protocols import markers
 from ecoclaw.protocols.base import Protocol, Request
 from ecoclaw_policies.transcript import FROM_MODEL, Item, Kind, utf8
 
 GENERATION = 100_000  # links remembered; twice as many at most
 
 _REPLIED = 1  # a link's last byte: whether the model has spoken by then
+_LINK_BYTES = 17
 
 
 def digest(*parts: bytes | str, size: int = 16) -> bytes:
@@ -27,6 +29,7 @@ def digest(*parts: bytes | str, size: int = 16) -> bytes:
 class Chain:
     links: list[bytes]  # one for each message, standing for it and all before it
     parsed: dict[int, list[Item]]  # the messages that had to be read, so that none is read twice
+    marked: list[int]  # those that may hold a cache marker
 
     @property
     def replied(self) -> bool:
@@ -49,7 +52,10 @@ class Chain:
 
 
 class Chains:
-    """Links are remembered by the raw bytes that led to them, so a known message is not parsed."""
+    """Links are remembered by the raw bytes that led to them, so a known message is not parsed.
+
+    One more byte after a link says that those bytes hold a cache marker.
+    """
 
     def __init__(self) -> None:
         self._young: dict[bytes, bytes] = {}
@@ -58,7 +64,7 @@ class Chains:
     def of(self, scope: str, protocol: Protocol, request: Request) -> Chain:
         if len(self._young) > GENERATION:
             self._young, self._old = {}, self._young
-        young, chain = self._young, Chain([], {})
+        young, chain = self._young, Chain([], {}, [])
         link = digest(scope, protocol.name) + b"\0"
         for index, raw in enumerate(map(xxhash.xxh3_128_digest, request.messages)):
             seen = link + raw
@@ -68,8 +74,11 @@ class Chains:
                 if following is None:
                     chain.parsed[index] = protocol.parse(request.messages[index])
                     following = _link(link, chain.parsed[index])
+                    following += b"m" * markers.may_hold(request.messages[index])
                 young[seen] = following
-            chain.links.append(link := following)
+            chain.links.append(link := following[:_LINK_BYTES])
+            if len(following) > _LINK_BYTES:
+                chain.marked.append(index)
         return chain
 
 
@@ -79,17 +88,17 @@ def _link(before: bytes, items: list[Item]) -> bytes:
     return digest(before, *meaning) + bytes([replied])
 
 
-def reply_digest(items: Iterable[Item]) -> bytes:
-    """What the client saw of a reply, in a form that survives what clients do to one before they
+def reply_digests(items: Sequence[Item]) -> list[bytes]:
+    """What the client saw of a reply, in forms that survive what clients do to one before they
     send it back: trimming text, dropping reasoning, rewriting call ids and re-encoding arguments.
+    Signed thinking names a reply so surely that even its arguments may then have been changed.
     """
-    said, called = [], []
-    for item in items:
-        if item.kind is Kind.PROSE:
-            said += item.text.split()
-        elif item.kind is Kind.CALL and not item.is_recall:
-            called += [item.tool, _canonical(item.text)]
-    return digest("".join(said), *called)
+    said = "".join(word for item in items if item.kind is Kind.PROSE for word in item.text.split())
+    calls = [item for item in items if item.kind is Kind.CALL and not item.is_recall]
+    found = [digest(said, *(part for c in calls for part in (c.tool, _canonical(c.text))))]
+    if seals := [item.opaque for item in items if item.signed]:
+        found.append(digest(said, *seals, *(call.tool for call in calls)))
+    return found
 
 
 def _canonical(arguments: str) -> str:

@@ -5,8 +5,6 @@ reads each provider's from the proxy's environment.
 """
 
 import asyncio
-import functools
-import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
@@ -18,6 +16,7 @@ from ecoclaw import sse, urls
 from ecoclaw.protocols.framing import openai_error
 from ecoclaw.rawjson import NotJson, dumps, loads
 from ecoclaw.upstream import Answer
+from ecoclaw_estimator.llm import _import_litellm
 
 # Only these are passed on. litellm's own, such as `api_base`, would let a client aim the keys.
 _PARAMETERS = frozenset(
@@ -26,15 +25,6 @@ _PARAMETERS = frozenset(
     top_logprobs seed user response_format reasoning_effort thinking verbosity modalities audio
     prediction service_tier web_search_options prompt_cache_key safety_identifier""".split()  # noqa: SIM905
 )
-
-
-@functools.cache
-def _litellm() -> Any:
-    os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")  # or importing it calls home
-    import litellm
-
-    litellm.suppress_debug_info = True
-    return litellm
 
 
 class LitellmUpstream:
@@ -69,7 +59,7 @@ class LitellmUpstream:
     async def _ask(self, body: bytes) -> Any:
         if not isinstance(given := loads(body), dict) or not given.get("model"):
             raise NotJson("the body must be a JSON object that names a model")
-        litellm = await asyncio.to_thread(_litellm)  # which takes seconds, once
+        litellm = await asyncio.to_thread(_import_litellm)  # which takes seconds, once
         return await litellm.acompletion(
             **{name: value for name, value in given.items() if name in _PARAMETERS},
             api_key=self._key and self._key.get_secret_value(),

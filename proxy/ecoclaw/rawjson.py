@@ -17,6 +17,7 @@ Span = bytes | msgspec.Raw
 
 _OBJECT = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _ARRAY = msgspec.json.Decoder(list[msgspec.Raw])
+_EXACT = msgspec.json.Decoder(float_hook=msgspec.Raw)
 _LENIENT = json.JSONDecoder(parse_int=str)
 _PUNCTUATION = re.compile(r"[ \t\r\n]*[,:]?[ \t\r\n]*")
 
@@ -45,6 +46,21 @@ def dumps(value: Any) -> bytes:
         return orjson.dumps(value)
     except orjson.JSONEncodeError:
         return json.dumps(value, separators=(",", ":")).encode()
+
+
+def is_object(span: Span) -> bool:
+    try:
+        return isinstance(loads(span), dict)
+    except NotJson:
+        return False
+
+
+def compact(span: Span) -> bytes:
+    """The same value and the same digits, however it was spaced and escaped."""
+    try:
+        return msgspec.json.encode(_EXACT.decode(span))
+    except (msgspec.DecodeError, UnicodeError):
+        return bytes(span)
 
 
 def fields(span: Span) -> dict[str, Span]:

@@ -68,7 +68,7 @@ class Relay:
         """The response, unless another round is needed."""
         body = self._call.body(self._upstream.host)
         async with self._upstream.send(self._request, body) as answer:
-            if answer.status == 200 and answer.content_type == "text/event-stream":
+            if answer.status == 200 and self._is_stream(answer):
                 await self._relay_events(answer)
             elif not self._take(answer, whole := await answer.read()):
                 self._failure = f"the upstream answered {answer.status}, with no reply in it"
@@ -86,6 +86,12 @@ class Relay:
             return _whole(answer, self._reply.close())
         await self._stream.write(self._reply.close())
         return self._stream
+
+    def _is_stream(self, answer: Answer) -> bool:
+        """Some upstreams do not label theirs."""
+        if "Content-Type" not in answer.headers:
+            return self._call.streamed
+        return answer.content_type == "text/event-stream"
 
     def _take(self, answer: Answer, body: bytes) -> bool:
         if answer.status == 200 and not self._stream.prepared:

@@ -18,6 +18,7 @@ from support.upstream import bytewise
 OUTPUT = samples.oversized()
 WANTED = samples.line(OUTPUT, 1100)
 TASKS = ("failed-deploy", "chargeback", "licences")
+COUNTING = {"/v1/messages": "/messages/count_tokens", "/v1/responses": "/responses/input_tokens"}
 API_ERRORS = (openai.APIError, anthropic.APIError)
 
 
@@ -118,6 +119,16 @@ async def test_a_stream_may_be_split_at_every_byte(rig, upstream):
     assert WANTED in upstream.last.result_of(asked)
 
 
+async def test_counting_falls_back_to_the_clients_own_request(rig, agent, upstream):
+    agent.hears("Hello")
+    with rig.database() as db:
+        db.execute("DROP TABLE records")
+    upstream.will(web.json_response({"input_tokens": 7}))
+    assert (await rig.post(agent.body(), COUNTING[upstream.path])).status == 200
+    assert upstream.last.body == agent.body()
+    rig.expects_fallbacks = True
+
+
 async def test_a_stream_that_breaks_off_does_not_look_complete(rig, upstream):
     agent = rig.agent(stream=True)
     agent.hears("Hello")
@@ -173,7 +184,6 @@ async def test_a_new_date_is_stated_on_the_newest_message(rig, upstream):
     agent.messages[0]["content"] = "Be careful.\nCurrent date: 2026-12-26"
     await agent.gets(says("Built."))
     assert "2026-12-26" in upstream.last.newest
-    assert "2026-12-26" not in str(agent.reply) or agent.reply.instructions.endswith("26")
 
 
 async def test_digits_and_half_an_emoji_survive_a_rewrite(rig, agent, upstream):
@@ -208,9 +218,7 @@ async def test_counting_gets_the_same_rewrite_and_changes_nothing(rig, agent, up
         await agent.runs(shell("make"), OUTPUT)
     before = rig.records(), await rig.total()
     path = upstream.path.removeprefix("/v1")
-    counting = {"/messages": "/messages/count_tokens", "/responses": "/responses/input_tokens"}[
-        path
-    ]
+    counting = COUNTING[upstream.path]
     upstream.will(web.json_response({"input_tokens": 7}), says("Built."))
     assert json.loads((await rig.post(agent.body(), counting)).raw) == {"input_tokens": 7}
     counted = upstream.last

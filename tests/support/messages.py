@@ -4,6 +4,7 @@ Scripts and histories are written as Chat Completions messages, with `reasoning_
 thinking, and translated here.
 """
 
+import functools
 import hashlib
 import itertools
 import json
@@ -84,7 +85,7 @@ class MessagesRequest(Seen):
     def messages(self):
         return self.body["messages"]
 
-    @property
+    @functools.cached_property
     def prompt(self):
         """Every block that the model reads, with whose it is, in the order of the cache."""
         body = self.body

@@ -68,6 +68,7 @@ class Prompt:
     offer_recall: bool
     head: str  # a digest of the model, the tools and the system text
     host: str  # of the upstream, for choices that depend on the provider
+    marked: Sequence[int] = ()  # which of the client's messages may hold a cache marker
     hidden: Sequence[bytes] = ()  # the rounds of recall so far
     last_round: bool = False  # the model must answer now, without tools
 

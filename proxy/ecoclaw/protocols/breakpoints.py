@@ -7,28 +7,30 @@ nothing, so the head and the part of the history that stays are marked too.
 
 from ecoclaw.protocols import markers
 from ecoclaw.protocols.base import Prompt
+from ecoclaw.protocols.content import as_parts
 from ecoclaw.rawjson import Span, array, elements, member, with_fields
 
 _TAKES_MARKERS = {"api.anthropic.com"}
 
 
-def add_breakpoints(members: dict[str, Span], messages: list[Span], prompt: Prompt) -> None:
+def add_breakpoints(
+    members: dict[str, Span], messages: list[Span], prompt: Prompt, tools_marked: bool
+) -> None:
     """Longer lifetimes must come first, so a new marker takes that of the next one."""
-    in_system = markers.found_in(members.get("system", b""))
-    in_tools = markers.found_in(members.get("tools", b""))
-    placed = [(at, marker) for at, each in enumerate(messages) for marker in markers.found_in(each)]
+    in_head = len(markers.found_in(members.get("system", b""))) + tools_marked
+    placed = _placed(messages, prompt)
     end = len(messages) - 1
     if member(members, "cache_control"):  # the provider moves this one to the end itself
         placed.append((end, bytes(members["cache_control"])))
     if not placed:
         goes_on = end > 0 or "tools" in members
-        if in_system or in_tools or not goes_on or prompt.host not in _TAKES_MARKERS:
+        if in_head or not goes_on or prompt.host not in _TAKES_MARKERS:
             return
         markers.place(messages, end, markers.USUAL)
         placed.append((end, markers.USUAL))
-    spare = markers.MOST - len(in_system) - len(in_tools) - len(placed)
-    if spare > 0 and not in_system:
-        spare -= _mark_head(members, placed[0][1], bool(in_tools))
+    spare = markers.MOST - in_head - len(placed)
+    if spare > 0:
+        spare -= _mark_head(members, placed[0][1], tools_marked)
     wanted = [end] if prompt.hidden else []
     wanted += [at for at, shown in enumerate(prompt.history) if shown.anchor]
     wanted = [at for at in wanted if at not in dict(placed)]
@@ -37,7 +39,20 @@ def add_breakpoints(members: dict[str, Span], messages: list[Span], prompt: Prom
         markers.place(messages, at, next(later, placed[-1][1]))
 
 
+def _placed(messages: list[Span], prompt: Prompt) -> list[tuple[int, bytes]]:
+    """The markers that there are, by message. Only one that had or was given any is searched."""
+    history, marked = prompt.history, set(prompt.marked)
+    likely = [
+        at for at, s in enumerate(history) if s.source in marked or messages[at] is not s.span
+    ]
+    likely += range(len(history), len(messages))
+    return [(at, marker) for at in likely for marker in markers.found_in(messages[at])]
+
+
 def _mark_head(members: dict[str, Span], marker: bytes, tools_marked: bool) -> bool:
+    """False if its end has a marker already, or can take none."""
+    if any(map(markers.found_in, as_parts(members.get("system"))[-1:])):
+        return False
     if system := markers.on_content(members.get("system"), marker):
         members["system"] = system
         return True

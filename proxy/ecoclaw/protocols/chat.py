@@ -93,7 +93,7 @@ class Chat:
         members, opening = framing.openai_options(request.fields, prompt), request.opening
         if prompt.system != request.system:
             opening = framing.restated(self, opening, prompt.system)
-        history = markers.carried(request.messages, prompt.history)
+        history = markers.carried(request.messages, prompt)
         members["messages"] = array([*opening, *history, *prompt.hidden, *request.trailer])
         if request.tools.spans:
             members["tools"] = tools.written(request.tools, prompt, _RECALL)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from ecoclaw.protocols.base import Shown
+from ecoclaw.protocols.base import Prompt, Shown
 from ecoclaw.protocols.content import as_parts
 from ecoclaw.rawjson import Span, array, dumps, fields, loads, with_fields
 
@@ -13,9 +13,13 @@ _NEEDLE = b'"cache_control"'  # inside a string the closing quote would be escap
 _UNMARKABLE = ("thinking", "redacted_thinking")
 
 
+def may_hold(span: Span) -> bool:
+    return _NEEDLE in bytes(span)
+
+
 def found_in(span: Span) -> list[bytes]:
     """The markers in a message, a block, a tool or a list of them, in order."""
-    return list(_found(loads(span))) if _NEEDLE in bytes(span) else []
+    return list(_found(loads(span))) if may_hold(span) else []
 
 
 def _found(value: Any) -> Iterator[bytes]:
@@ -37,7 +41,7 @@ def longest(found: Iterable[bytes]) -> bytes | None:
 
 
 def without(block: bytes) -> bytes:
-    return with_fields(block, cache_control=None) if _NEEDLE in block else block
+    return with_fields(block, cache_control=None) if may_hold(block) else block
 
 
 def on_content(content: Span | None, marker: bytes) -> bytes | None:
@@ -62,18 +66,17 @@ def place(messages: list[Span], index: int, marker: bytes) -> None:
             return
 
 
-def carried(sent: Sequence[Span], history: Sequence[Shown]) -> list[Span]:
-    """The messages of `history`. A marker whose block has left moves to what replaced it."""
-    messages = [shown.span for shown in history]
-    for source, message in enumerate(sent):
-        if given := found_in(message):
-            _carry(messages, history, source, given)
+def carried(sent: Sequence[Span], prompt: Prompt) -> list[Span]:
+    """The prompt's history. A marker whose block has left moves to what replaced it."""
+    messages = [shown.span for shown in prompt.history]
+    for source in prompt.marked:
+        _carry(messages, prompt.history, source, found_in(sent[source]))
     return messages
 
 
 def _carry(messages: list[Span], history: Sequence[Shown], source: int, given: list[bytes]) -> None:
-    for shown in history:
-        for marker in found_in(shown.span) if shown.source == source else ():
+    for span in [shown.span for shown in history if shown.source == source]:
+        for marker in found_in(span):
             given.remove(marker)
     if lost := longest(given):
         later = (index for index, shown in enumerate(history) if shown.source > source)

@@ -11,11 +11,12 @@ from ecoclaw.protocols.breakpoints import add_breakpoints
 from ecoclaw.protocols.messages_reply import MessagesReply
 from ecoclaw.rawjson import (
     Span,
-    WrongShape,
     array,
+    compact,
     dumps,
     elements,
     fields,
+    is_object,
     loads,
     member,
     object_of,
@@ -101,10 +102,10 @@ class Messages:
         if prompt.last_round:
             members["tool_choice"] = b'{"type":"none"}'
         # The trailer goes first here, since the thinking in a hidden round is signed over it.
-        messages = markers.carried(request.messages, prompt.history)
+        messages = markers.carried(request.messages, prompt)
         messages += [*request.trailer, *prompt.hidden]
         if prompt.stable:
-            add_breakpoints(members, messages, prompt)
+            add_breakpoints(members, messages, prompt, bool(request.tools.marker))
         members["messages"] = array(_joined(prompt.history, messages))
         return object_of(members)
 
@@ -117,7 +118,7 @@ class Messages:
 
 
 def _system(members: Mapping[str, Span]) -> list[Item]:
-    items = content.part_items(Kind.SYSTEM, member(members, "system") or [])
+    items = [_item(Kind.SYSTEM, block) for block in content.as_parts(members.get("system"))]
     return [Item(Kind.SYSTEM) if _BILLING.fullmatch(item.text) else item for item in items]
 
 
@@ -134,7 +135,7 @@ def _item(kind: Kind, block: Span) -> Item:
         case Kind.USER, {"type": "tool_result"}:
             return content.result_item(value.get("tool_use_id"), value.get("content"))
         case Kind.PROSE, {"type": "tool_use", "name": str(name), "input": _}:
-            arguments = bytes(fields(block)["input"]).decode(errors="replace")
+            arguments = compact(fields(block)["input"]).decode(errors="replace")
             return Item(Kind.CALL, arguments, str(value.get("id")), name)
         case Kind.PROSE, {"type": "thinking" | "redacted_thinking"}:
             seal = value.get("signature") or value.get("data")
@@ -150,9 +151,7 @@ def _edited(block: Span, text: str) -> bytes | None:
             return with_fields(block, text=dumps(text))
         case "tool_use":
             arguments = text.encode(errors="backslashreplace")  # half an emoji, as JSON spells it
-            if not isinstance(loads(arguments), dict):
-                raise WrongShape("a call's input is not an object")
-            return with_fields(block, input=arguments)
+            return with_fields(block, input=arguments) if is_object(arguments) else bytes(block)
         case "tool_result" if text and not _loads_tools(member(members, "content")):
             return with_fields(block, content=content.edit_result(members.get("content"), text))
     return None

@@ -7,13 +7,13 @@ from ecoclaw import sse
 from ecoclaw.protocols import usage
 from ecoclaw.protocols.base import Round
 from ecoclaw.rawjson import (
-    NotJson,
     Span,
     WrongShape,
     array,
     dumps,
     elements,
     fields,
+    is_object,
     loads,
     object_of,
     with_fields,
@@ -54,7 +54,7 @@ class _Block:
                 )
             elif name != "partial_json":
                 members[name] = dumps(self._text(name))
-            elif _is_object(arguments := self._text(name).encode(errors="backslashreplace")):
+            elif is_object(arguments := self._text(name).encode(errors="backslashreplace")):
                 members["input"] = arguments
         return object_of(members)
 
@@ -174,10 +174,3 @@ def _ending(event: sse.Event, reason: str | None, figures: Json) -> bytes:
         return event.raw
     delta = value["delta"] | {"stop_reason": reason}
     return event.with_fields(delta=dumps(delta), usage=dumps(figures))
-
-
-def _is_object(text: bytes) -> bool:
-    try:
-        return isinstance(loads(text), dict)
-    except NotJson:
-        return False
