@@ -54,6 +54,7 @@ class Rig:
         """A fallback hides a fault from the client, so every test answers for them here."""
         if self.proxy:
             fallbacks = 0 if self.expects_fallbacks else (await self.total())["fallbacks"]
+            self.proxy.hurry()  # a test that failed may have left a stream open
             self.proxy = None
             await self._running.aclose()
             assert not fallbacks, "the proxy fell back"
