@@ -81,14 +81,18 @@ class Model:
     budget: Budget
     parameters: Json = field(default_factory=dict)  # further fields of every request
     most_steps: int | None = None  # for one prompt, in the place of the suite's limit
+    headers: dict[str, str] = field(default_factory=dict)
     steps: list[Step] = field(default_factory=list)
     scripted: bool = False
     has_answered: bool = False
 
-    async def complete(self, messages: Sequence[Json], tools: Sequence[Tool] = ()) -> Json:
+    async def complete(
+        self, messages: Sequence[Json], tools: Sequence[Tool] = (), fields: Json | None = None
+    ) -> Json:
         """The reply with every field that the server gave: some want their reasoning back."""
         self.budget.check()
-        body: Json = {"model": self.name, "messages": messages, "extra_body": self.parameters}
+        body: Json = {"model": self.name, "messages": messages, "extra_headers": self.headers}
+        body["extra_body"] = self.parameters | (fields or {})
         if tools:
             body["tools"] = [tool.definition for tool in tools]
         try:

@@ -44,9 +44,14 @@ def _arm(spec: str, shared: Json) -> Arm:
     if first not in NAMED and "=" not in first:
         names = ", ".join([DIRECT, *NAMED])
         raise EcoClawError(f"there is no arm {spec!r}: give {names}, or SETTING=VALUE")
-    given = shared | NAMED.get(first, {}) | assignments(rest if first in NAMED else [first, *rest])
+    pairs = rest if first in NAMED else [first, *rest]
+    return Arm(spec, settings_of(pairs, shared | NAMED.get(first, {})))
+
+
+def settings_of(pairs: Sequence[str], under: Json) -> Json:
+    given = under | assignments(pairs)
     typed = check(given).model_dump(mode="json", include=set(given))
-    return Arm(spec, {name: given[name] if isinstance(v, list) else v for name, v in typed.items()})
+    return {name: given[name] if isinstance(v, list) else v for name, v in typed.items()}
 
 
 def assignments(pairs: Sequence[str]) -> Json:

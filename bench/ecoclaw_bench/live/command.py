@@ -22,6 +22,9 @@ SUITES = {
     "builtin": "ecoclaw_bench.live.builtin",
     "pinchbench": "ecoclaw_bench.live.pinchbench",
     "claw-eval": "ecoclaw_bench.live.claw_eval",
+    "vehiclemembench": "ecoclaw_bench.memory.vehicle",
+    "halumem": "ecoclaw_bench.memory.halumem",
+    "evo-memory": "ecoclaw_bench.memory.evo",
 }
 
 Many = list[str] | None
@@ -29,8 +32,8 @@ Many = list[str] | None
 
 def run(
     suite: Annotated[str, Argument(help=f"One of {', '.join(SUITES)}.")],
-    base_url: Annotated[str, Option(help="The model's base URL. Its key is OPENAI_API_KEY.")],
-    model: Annotated[str, Option(help="The model's name there.")],
+    base_url: Annotated[str, Option(help="The model's base URL. Its key is OPENAI_API_KEY.")] = "",
+    model: Annotated[str, Option(help="The model's name there.")] = "",
     out: Annotated[
         Path | None,
         Option(help="Where results go, and resume from.", show_default="results/SUITE"),
@@ -38,7 +41,8 @@ def run(
     arm: Annotated[
         Many,
         Option(
-            help="direct, an EcoClaw arm of replay, or settings: paper,recall=false. Repeatable.",
+            help="direct, an EcoClaw arm of replay, or settings: paper,recall=false."
+            " In a memory suite, a memory or an agent. Repeatable.",
             show_default="direct and full",
         ),
     ] = None,
@@ -59,6 +63,7 @@ def run(
         str, Option(help='Further fields of every request, such as {"temperature": 0}.')
     ] = "{}",
     checkout: Annotated[Path | None, Option(help="Your copy of the suite's repository.")] = None,
+    data: Annotated[str, Option(help="For halumem, its file. For evo-memory, NAME=PATH.")] = "",
     allow_code: Annotated[
         bool, Option("--allow-code", help="Run the checkout's code and the model's commands.")
     ] = False,
@@ -70,19 +75,29 @@ def run(
     from ecoclaw_bench.live.suite import Options
 
     shared, budget = arms.assignments(settings or ()), meter.Budget(max_dollars)
-    url = arms.check({"upstream": base_url}, "--base-url").upstream
+    if bool(model) != bool(base_url):
+        raise EcoClawError("--model and --base-url go together")
+    url = base_url and arms.check({"upstream": base_url}, "--base-url").upstream
     endpoint = arms.Endpoint(url, model, _request_fields(request), max_steps, shared)
     options = Options(
         checkout.expanduser().resolve() if checkout else None,
         sandbox.Sandbox.find() if allow_code else None,
         judge.Judge(judge_model, judge_base_url, budget) if judge_model else None,
+        data=data,
+        arms=arm or (),
+        settings=arms.settings_of((), shared),
+        has_model=bool(model),
     )
     chosen = _load(suite, options, task or ["*"])
+    if chosen.needs_model and not model:
+        raise EcoClawError(f"{suite} needs --model and --base-url")
+    if chosen.arms and turnbatch:
+        raise EcoClawError(f"{suite} takes no --turnbatch: give --arm proxy,turnbatch=N")
     setup = results.Setup(
         suite=suite,
         model=model,
-        setting="isolated" if isolated else "continual",
-        arms=arms.parse(arm or (), turnbatch, shared),
+        setting="isolated" if isolated or chosen.arms else "continual",
+        arms=list(chosen.arms) or arms.parse(arm or (), turnbatch, shared),
         tasks=[each.id for each in chosen.tasks],
         options={
             "set": shared,
@@ -90,12 +105,17 @@ def run(
             "max_steps": max_steps,
             "allow_code": allow_code,
             "judge_model": judge_model,
+            "data": data,
         },
     )
     reasons = dict.fromkeys(runner.why_skipped(each, setup) for each in chosen.tasks)
     if all(reasons):
         raise EcoClawError(f"every task would be skipped: {'; '.join(reasons)}")
-    if max_dollars is not None and not all(endpoint.price(each).known for each in setup.arms):
+    if (
+        model
+        and max_dollars is not None
+        and not all(endpoint.price(each).known for each in setup.arms)
+    ):
         raise EcoClawError(
             f"--max-dollars needs a price for {model}: give dollars a million tokens with"
             " --set input_price=… --set output_price=…"

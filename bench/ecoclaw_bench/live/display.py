@@ -35,7 +35,7 @@ def progress(results: Results) -> Iterator[Callable[[Outcome], None]]:
 
 def show(results: Results) -> None:
     console, setup = Console(markup=False, highlight=False), results.setup
-    model = "a scripted model" if results.scripted else setup.model
+    model = "a scripted model" if results.scripted else setup.model or "no model"
     console.print(f"{setup.suite}, {setup.setting}, with {model}")
     headings = ("repeats", "score %", "vs direct", "prompt", "cached", "dollars")
     columns = (Column(heading, justify="right", overflow="fold") for heading in headings)
@@ -50,12 +50,30 @@ def show(results: Results) -> None:
             f"{row.cached_tokens.mean:,.0f}",
             _figure(row.dollars, ",.4f"),
         )
-    if results.summaries:
+    if results.summaries and setup.model:
+        console.print(table)
+    if rows := measures(results):
+        arms = (
+            Column(Text(row.arm), justify="right", overflow="fold") for row in results.summaries
+        )
+        table = Table("measure", *arms, box=box.SIMPLE_HEAD, pad_edge=False)
+        for cells in rows:
+            table.add_row(*cells)
         console.print(table)
     if any(row.repeats > 1 for row in results.summaries):
         console.print("Means for one pass over the suite, ± the 95% confidence interval.")
     for line in _remarks(results):
         console.print(line, soft_wrap=True)
+
+
+def measures(results: Results) -> list[list[str]]:
+    """A row for each of the suite's own measures, with a cell for each arm."""
+    rows = []
+    for name in dict.fromkeys(name for each in results.summaries for name in each.measures):
+        figures = [each.measures.get(name) for each in results.summaries]
+        whole = all(each.mean % 1 == 0 for each in figures if each) and "%" not in name
+        rows.append([name, *(_figure(each, ",.0f" if whole else ",.1f") for each in figures)])
+    return rows
 
 
 def _remarks(results: Results) -> Iterator[str]:
@@ -65,10 +83,13 @@ def _remarks(results: Results) -> Iterator[str]:
     for arm in results.setup.arms:
         outcomes = [o for o in results.outcomes if o.arm == arm.name]
         steps = [step for outcome in outcomes for step in outcome.steps]
-        if arm.settings is not None and steps and not any(step.checkpoint for step in steps):
+        meant_to_evict = arm.settings is not None and not arm.settings.get("memory")
+        if meant_to_evict and steps and not any(step.checkpoint for step in steps):
             yield f"{arm.name}: no checkpoint, so its score says nothing about eviction."
         if errors := [outcome for outcome in outcomes if outcome.status == "error"]:
             yield f"{arm.name}: {len(errors)} scored 0 for an error, first {errors[0].note}"
+        if noted := [o for o in outcomes if o.weights and o.note]:
+            yield f"{arm.name}: notes on {len(noted)} tasks, first {noted[0].note:.200}"
     if fallbacks := sum(step.fallback for o in results.outcomes for step in o.steps):
         yield f"The proxy fell back in {fallbacks} requests."
     if results.scripted:

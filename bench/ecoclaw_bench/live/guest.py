@@ -30,6 +30,7 @@ class Session:
         self._replies = replies
         self._ports: dict[int, int] = {}  # from the one that a task names to the one in use
         self._questions: list[list[Json]] = []
+        self._vehicle: Any = None
 
     def pinchbench(self, code: str, transcript: list[Json]) -> Any:
         names: Json = {}
@@ -82,6 +83,20 @@ class Session:
             judge=judge,
         )
         return scores.model_dump()
+
+    def new_vehicle(self, checkout: str) -> None:
+        if checkout not in sys.path:
+            sys.path.insert(0, checkout)
+        self._vehicle = importlib.import_module("environment.vehicleworld").VehicleWorld()
+
+    def vehicle_state(self) -> Any:
+        return self._vehicle.to_dict()
+
+    def operate_vehicle(self, module: str, name: str, arguments: Json) -> Any:
+        try:
+            return getattr(getattr(self._vehicle, module), name)(**arguments)
+        except Exception as error:  # noqa: BLE001 - a call with bad arguments is the model's to fix
+            return {"success": False, "error": f"{type(error).__name__}: {error}"}
 
     def _ask_judge(self, messages: list[Json], **_: Any) -> Any:
         self._questions.append(messages)

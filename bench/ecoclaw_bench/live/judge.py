@@ -2,9 +2,11 @@
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
+import msgspec
 import openai
 
 from ecoclaw.errors import EcoClawError
@@ -12,6 +14,8 @@ from ecoclaw.prices import Price, Prices
 from ecoclaw_bench.live.agent import Json, is_scripted
 from ecoclaw_bench.live.errors import TaskError
 from ecoclaw_bench.live.meter import Budget, DirectMeter
+
+T = TypeVar("T")
 
 TRIES = 3
 SECONDS = 300
@@ -56,13 +60,26 @@ class Judge:
 
     async def score(self, prompt: str, key: str) -> float:
         """The number from 0 to 1 that the judge gives as `key` of a JSON object."""
+
+        def read(said: Json) -> float:
+            value = said.get(key)
+            if isinstance(value, int | float) and 0 <= value <= 1:
+                return float(value)
+            raise ValueError(f'its "{key}" should be a number from 0 to 1')
+
+        return await self._insist(prompt, read)
+
+    async def verdict(self, prompt: str, form: type[T]) -> T:
+        return await self._insist(prompt, lambda said: msgspec.convert(said, form, strict=False))
+
+    async def _insist(self, prompt: str, read: Callable[[Json], T]) -> T:
         messages = [{"role": "user", "content": prompt}]
         for _ in range(TRIES):
             text = await self.ask(messages)
-            value = _object_in(text).get(key)
-            if isinstance(value, int | float) and 0 <= value <= 1:
-                return float(value)
-            again = f'Reply with one JSON object, whose "{key}" is a number from 0 to 1.'
+            try:
+                return read(_object_in(text))
+            except (ValueError, msgspec.ValidationError) as error:
+                again = f"Reply with one JSON object: {error}."
             messages += [{"role": "assistant", "content": text}, {"role": "user", "content": again}]
         raise TaskError(f"the judge gave no score: {text!r:.200}")
 

@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -43,10 +43,15 @@ class Outcome(Struct, kw_only=True):
     score: float | None = None
     passed: bool = False
     details: dict[str, float] = {}
+    weights: dict[str, float] = {}  # how many things a detail is the mean of, if not one
+    kept: dict[str, Any] = {}  # for the later tasks of this arm and repeat
     note: str = ""
     steps: list[Step] = []
     seconds: float = 0
     resumed: bool = False  # the conversation was picked up here, by a proxy with an empty store
+
+
+Measures = Callable[[Sequence[Outcome]], dict[str, float]]  # of one pass, in its order
 
 
 class Interval(Struct):
@@ -75,6 +80,7 @@ class Summary(Struct, kw_only=True):
     output_tokens: Interval
     peak_prompt_tokens: int
     dollars: Interval | None
+    measures: dict[str, Interval] = {}  # the suite's own
 
 
 class Arm(Struct):
@@ -86,7 +92,7 @@ class Setup(Struct, kw_only=True):
     """What has to be the same for a run to be resumed."""
 
     suite: str
-    model: str
+    model: str  # empty if the suite needed none
     setting: Literal["isolated", "continual"]
     arms: list[Arm]
     tasks: list[str]
@@ -113,8 +119,8 @@ def read(folder: Path) -> Results:
         raise EcoClawError(f"{folder / FILE} is not the result of a live run: {error}") from None
 
 
-def write(folder: Path, results: Results) -> None:
-    found = (_summary(results, arm.name) for arm in results.setup.arms)
+def write(folder: Path, results: Results, measures: Measures | None = None) -> None:
+    found = (_summary(results, arm.name, measures) for arm in results.setup.arms)
     results.summaries = [summary for summary in found if summary]
     save(folder / FILE, results)
 
@@ -153,7 +159,7 @@ def _finished(results: Results, arm: str) -> dict[int, list[Outcome]]:
     }
 
 
-def _summary(results: Results, arm: str) -> Summary | None:
+def _summary(results: Results, arm: str, measures: Measures | None) -> Summary | None:
     repeats = _finished(results, arm)
     if not repeats:
         return None
@@ -163,6 +169,7 @@ def _summary(results: Results, arm: str) -> Summary | None:
     passes = [{o.task for o in outcomes if o.passed} for outcomes in repeats.values()]
     bills = [[step for o in outcomes for step in o.steps] for outcomes in repeats.values()]
     steps = [step for bill in bills for step in bill]
+    measured = [measures(outcomes) for outcomes in repeats.values()] if measures else []
 
     def total(*names: str) -> Interval:
         return interval([sum(getattr(s, name) for s in bill for name in names) for bill in bills])
@@ -183,6 +190,11 @@ def _summary(results: Results, arm: str) -> Summary | None:
         output_tokens=total("output_tokens"),
         peak_prompt_tokens=max((step.prompt_tokens for step in steps), default=0),
         dollars=total("dollars") if steps and all(s.dollars is not None for s in steps) else None,
+        measures={
+            name: interval([each[name] for each in measured if name in each])
+            for one in measured
+            for name in one
+        },
     )
 
 

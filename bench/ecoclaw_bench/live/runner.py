@@ -80,10 +80,13 @@ class Runner:
             self._save()
 
     async def _pass(self, arm: Arm, repeat: int) -> None:
-        done = [o for o in self.results.outcomes if (o.arm, o.repeat) == (arm.name, repeat)]
+        done = self._done(arm, repeat)
         tasks = self.suite.order(self.suite.tasks, repeat)
         if len(done) == len(tasks):
             return
+        if arm.settings and arm.settings.get("memory"):  # what it had learnt went with its store
+            self.results.outcomes = [o for o in self.results.outcomes if o not in done]
+            done = []
         continual = self.results.setup.setting == "continual"
         history = self._history(arm, repeat, done) if continual else []
         resumed = bool(history)
@@ -108,6 +111,9 @@ class Runner:
                     history = agent.messages
                 self._record(outcome, model)
 
+    def _done(self, arm: Arm, repeat: int) -> list[Outcome]:
+        return [o for o in self.results.outcomes if (o.arm, o.repeat) == (arm.name, repeat)]
+
     async def _attempt(self, task: Task, agent: Agent, arm: Arm, repeat: int) -> Outcome:
         outcome = Outcome(
             arm=arm.name, repeat=repeat, task=task.id, group=task.group, status="skipped"
@@ -117,8 +123,9 @@ class Runner:
             return outcome
         agent.model.steps, started = outcome.steps, time.monotonic()
         with tempfile.TemporaryDirectory(prefix="ecoclaw-", ignore_cleanup_errors=True) as folder:
+            attempt = Attempt(agent, Path(folder), arm, repeat, self._done(arm, repeat))
             try:
-                grade = await task.attempt(Attempt(agent, Path(folder), arm, repeat))
+                grade = await task.attempt(attempt)
             except Skip as reason:
                 outcome.note = str(reason)
             except TaskError as error:
@@ -126,6 +133,7 @@ class Runner:
             else:
                 outcome.status, outcome.score = "graded", grade.score
                 outcome.passed, outcome.details = grade.score >= self.suite.pass_mark, grade.details
+                outcome.weights, outcome.kept = grade.weights, grade.kept
                 outcome.note = "; ".join(filter(None, [*agent.notes, grade.note]))
         outcome.seconds = round(time.monotonic() - started, 2)
         return outcome
@@ -154,4 +162,4 @@ class Runner:
 
     def _save(self) -> None:
         self.results.spent_dollars = self.budget.spent
-        saved.write(self.folder, self.results)
+        saved.write(self.folder, self.results, self.suite.measures)

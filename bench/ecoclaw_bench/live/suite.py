@@ -4,9 +4,9 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ecoclaw_bench.live.agent import Agent
+from ecoclaw_bench.live.agent import Agent, Json
 from ecoclaw_bench.live.judge import Judge
-from ecoclaw_bench.live.results import Arm
+from ecoclaw_bench.live.results import Arm, Measures, Outcome
 from ecoclaw_bench.live.sandbox import Sandbox
 
 NEEDS_CODE = "needs --allow-code"
@@ -24,6 +24,10 @@ class Options:
     checkout: Path | None = None
     sandbox: Sandbox | None = None  # None unless code may be run
     judge: Judge | None = None
+    data: str = ""
+    arms: Sequence[str] = ()  # as typed, for a suite that has its own
+    settings: Json = field(default_factory=dict)
+    has_model: bool = True
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,7 @@ class Attempt:
     workspace: Path  # empty, and deleted afterwards
     arm: Arm
     repeat: int
+    earlier: Sequence[Outcome] = ()  # in this arm and repeat
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,8 @@ class Grade:
     score: float  # from 0 to 1
     details: dict[str, float] = field(default_factory=dict)
     note: str = ""
+    weights: dict[str, float] = field(default_factory=dict)  # these two go into the `Outcome`
+    kept: Json = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -60,3 +67,6 @@ class Suite:
     tasks: Sequence[Task]
     pass_mark: float = 1.0
     order: Callable[[Sequence[Task], int], Sequence[Task]] = _as_listed  # for a given repeat
+    arms: Sequence[Arm] = ()  # its own, in the place of the usual; its tasks are then isolated
+    measures: Measures | None = None
+    needs_model: bool = True

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
+from ecoclaw_bench.live.display import measures
 from ecoclaw_bench.live.results import DIRECT, SCRIPTED, Interval, Results, Step, Summary
 from ecoclaw_bench.report import sizes
 from ecoclaw_bench.report.chart import Axis, Chart, Point, Series
@@ -21,7 +22,7 @@ from ecoclaw_bench.report.document import (
 
 def document(results: Results) -> Document:
     setup = results.setup
-    model = f"a scripted model ({setup.model})" if results.scripted else setup.model
+    model = f"a scripted model ({setup.model})" if results.scripted else setup.model or "no model"
     notes = [SCRIPTED] if results.scripted else []
     notes += [f"The run is unfinished: {results.stopped}"] if results.stopped else []
     notes += [] if results.summaries else ["No arm has finished a repeat, so none has a score."]
@@ -29,7 +30,7 @@ def document(results: Results) -> Document:
         f"EcoClaw on {setup.suite}",
         f"{counted(len(setup.tasks), 'task')}, {setup.setting}, answered by {model};"
         f" {counted(results.repeats, 'repeat')}.",
-        [*_scores(results), *_sizes(results), *_tasks(results)],
+        [*_scores(results), *_measures(results), *_sizes(results), *_tasks(results)],
         notes,
     )
 
@@ -39,7 +40,7 @@ def _named(score: str, results: Results) -> str:
 
 
 def _scores(results: Results) -> Iterator[Section]:
-    if not results.summaries:
+    if not results.summaries or not results.setup.model:
         return
     rows = [
         [
@@ -64,6 +65,12 @@ def _scores(results: Results) -> Iterator[Section]:
     caption += " which take two repeats or more. Up and to the left is better."
     figure = Figure(caption, [chart], "cost-against-score.svg")
     yield Section("Cost against score", [Table(header, rows, stressed="full"), figure])
+
+
+def _measures(results: Results) -> Iterator[Section]:
+    if rows := measures(results):
+        header = ["Measure", *(each.arm for each in results.summaries)]
+        yield Section(_named("The suite's measures", results), [Table(header, rows)])
 
 
 def _point(summary: Summary, priced: bool) -> Point:

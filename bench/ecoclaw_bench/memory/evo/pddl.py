@@ -1,0 +1,204 @@
+"""Planning problems, run from their own PDDL: STRIPS with types, negation and equality."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from ecoclaw.errors import EcoClawError
+from ecoclaw_bench.live.checkout import read_text
+from ecoclaw_bench.live.errors import ToolError
+from ecoclaw_bench.memory.evo.problem import Episode
+from ecoclaw_bench.output import warn
+
+SOURCE = "the folder pddlgym/pddl of https://github.com/tomsilver/pddlgym (--data pddl=FOLDER)"
+
+Atom = tuple[str, ...]
+Literal = tuple[bool, Atom]
+Tree = list[Any]
+
+
+@dataclass(frozen=True)
+class Action:
+    parameters: dict[str, str]  # the type of each
+    needs: list[Literal]
+    effects: list[Literal]
+
+
+@dataclass(frozen=True)
+class Domain:
+    text: str
+    parents: dict[str, str]
+    constants: dict[str, str]
+    actions: dict[str, Action]
+
+    def is_a(self, kind: str, wanted: str) -> bool:
+        for _ in range(len(self.parents) + 1):
+            if wanted in (kind, "object"):
+                return True
+            kind = self.parents.get(kind, kind)
+        return False
+
+
+class Planning:
+    def __init__(self, domain: Domain, problem: Tree) -> None:
+        self._domain = domain
+        self._objects = domain.constants | _typed(_section(problem, ":objects"))
+        self._state = {atom for so, atom in _literals(["and", *_section(problem, ":init")]) if so}
+        self._goal = list(_literals(["and", *_section(problem, ":goal")]))
+        if not self._goal:
+            raise ValueError("it has no goal")
+        self._head_start = self._reached()
+        self.won = self.over = self._head_start == len(self._goal)
+        self.goal = " ".join(map(_written, self._goal))
+        objects = ", ".join(f"{name} - {kind}" for name, kind in self._objects.items())
+        self.rules = (
+            f"{domain.text}\nObjects: {objects}\n"
+            "Reach the goal with the act tool. An action is written (name argument …)."
+        )
+
+    def look(self) -> str:
+        return "State: " + " ".join(_written((True, atom)) for atom in sorted(self._state))
+
+    def act(self, action: str) -> None:
+        name, *given = re.findall(r"[^\s(),]+", action.lower()) or [""]
+        if not (schema := self._domain.actions.get(name)):
+            raise ToolError(f"the actions are {', '.join(self._domain.actions)}")
+        if len(given) != len(schema.parameters):
+            raise ToolError(f"{name} takes {' '.join(schema.parameters)}")
+        for each, kind in zip(given, schema.parameters.values(), strict=True):
+            if each not in self._objects or not self._domain.is_a(self._objects[each], kind):
+                raise ToolError(f"there is no {kind} named {each}")
+        binding = dict(zip(schema.parameters, given, strict=True))
+        if unmet := [need for need in _bound(schema.needs, binding) if not self._holds(need)]:
+            raise ToolError(f"this needs {' '.join(map(_written, unmet))}")
+        effects = _bound(schema.effects, binding)
+        self._state -= {atom for so, atom in effects if not so}
+        self._state |= {atom for so, atom in effects if so}
+        self.won = self.over = self._reached() == len(self._goal)
+
+    def progress(self) -> float:
+        """What held at the start earns nothing."""
+        return max(self._reached() - self._head_start, 0) / (len(self._goal) - self._head_start)
+
+    def _reached(self) -> int:
+        return sum(map(self._holds, self._goal))
+
+    def _holds(self, literal: Literal) -> bool:
+        so, atom = literal
+        return so == (len(set(atom[1:])) == 1 if atom[0] == "=" else atom in self._state)
+
+
+def problems(name: str) -> list[Episode]:
+    """Every problem under a folder, each with the nearest file that defines its domain."""
+    root = Path(name).expanduser()
+    paths = sorted(root.rglob("*.pddl")) if name else []
+    trees = {path: _parsed(path) for path in paths}
+    domains = {path: _section(tree, "domain") for path, tree in trees.items()}
+    found, left_out = [], {}
+    for path, tree in trees.items():
+        if wanted := _section(tree, ":domain"):
+            homes = [home for home, defined in domains.items() if defined == wanted]
+            try:
+                if not homes:
+                    raise ValueError(f"no file defines the domain {wanted[0]}")
+                home = max(homes, key=partial(_nearness, path))
+                start = partial(Planning, _domain(trees[home]), tree)
+                start()
+            except (ValueError, TypeError) as error:
+                left_out[path] = error
+                continue
+            found.append(
+                Episode(path.relative_to(root).with_suffix("").as_posix(), wanted[0], start)
+            )
+    why = "".join(f"; {path}: {error}" for path, error in list(left_out.items())[:1])
+    if not found:
+        raise EcoClawError(f"found no PDDL problem to run in {name!r}{why}. Get {SOURCE}")
+    if left_out:
+        warn(f"{len(left_out)} problems cannot be run, and were left out{why}")
+    return found
+
+
+def _nearness(problem: Path, domain: Path) -> tuple[int, int]:
+    """Beside the problem, or named as its folder is: pddlgym has domains that share a name."""
+    named = problem.parent.name.removesuffix("_test") == domain.stem
+    return named or domain.parent == problem.parent, len({*problem.parents} & {*domain.parents})
+
+
+def _parsed(path: Path) -> Tree:
+    stack: list[Tree] = [[]]
+    for token in re.findall(r"[()]|[^\s()]+", re.sub(r";.*", "", read_text(path).lower())):
+        if token == "(":
+            stack.append([])
+            stack[-2].append(stack[-1])
+        elif token != ")":
+            stack[-1].append(token)
+        elif len(stack) > 1:
+            stack.pop()
+    if len(stack) > 1 or not (tree := _section(stack[0], "define")):
+        raise EcoClawError(f"{path} is not PDDL: it needs a (define …) whose brackets all close")
+    return tree
+
+
+def _section(tree: Tree, name: str) -> Tree:
+    return next((part[1:] for part in tree if part[:1] == [name]), [])
+
+
+def _domain(tree: Tree) -> Domain:
+    actions = {}
+    for part in tree:
+        if part[:1] == [":action"]:
+            given = dict(zip(part[2::2], part[3::2], strict=True))
+            needs, effects = (
+                list(_literals(given.get(k, []))) for k in (":precondition", ":effect")
+            )
+            actions[part[1]] = Action(_typed(given.get(":parameters", [])), needs, effects)
+        elif part[:1] in ([":derived"], [":functions"], [":durative-action"]):
+            raise ValueError(f"{part[0]} is beyond STRIPS")
+    types, constants = (_typed(_section(tree, name)) for name in (":types", ":constants"))
+    return Domain("\n".join(map(_text, tree)), types, constants, actions)
+
+
+def _typed(words: Tree) -> dict[str, str]:
+    """`a b - block c` gives a and b the type block, and c the type object."""
+    found: dict[str, str] = {}
+    waiting: list[str] = []
+    rest = iter(words)
+    for word in rest:
+        if word == "-":
+            if not isinstance(kind := next(rest, None), str):
+                raise ValueError("a type has to be one name")
+            found, waiting = found | dict.fromkeys(waiting, kind), []
+        else:
+            waiting.append(word)
+    return found | dict.fromkeys(waiting, "object")
+
+
+def _literals(tree: Tree, so: bool = True) -> Iterator[Literal]:
+    match tree:
+        case []:
+            return
+        case ["and", *parts] if so:
+            for part in parts:
+                yield from _literals(part)
+        case ["not", part]:
+            yield from _literals(part, not so)
+        case [*words] if all(isinstance(word, str) for word in words):
+            yield so, tuple(words)
+        case _:
+            raise ValueError(f"{_text(tree):.60} is beyond STRIPS")
+
+
+def _bound(literals: list[Literal], binding: Mapping[str, str]) -> list[Literal]:
+    return [(so, tuple(binding.get(word, word) for word in atom)) for so, atom in literals]
+
+
+def _text(tree: Tree | Atom | str) -> str:
+    return tree if isinstance(tree, str) else f"({' '.join(map(_text, tree))})"
+
+
+def _written(literal: Literal) -> str:
+    so, atom = literal
+    return _text(atom) if so else f"(not {_text(atom)})"
