@@ -17,6 +17,7 @@ _GREETING = _any(
     opening=True,
 )
 NEW_SUBJECT = _any(
+    "the user added a new task(?=:)|"  # as mini-swe-agent puts it
     "(?:new|next|different|separate|unrelated) (?:task|topic|subject)(?= ?[:.,!-])|"
     "(?:unrelated|different|separate) question|unrelated(?= ?[:,])|switching (?:gears|topics)|"
     "(?:now for )?something (?:completely )?(?:else|different)(?= ?[:.,!])|nueva tarea|otro tema|"

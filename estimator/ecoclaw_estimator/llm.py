@@ -60,7 +60,7 @@ class LlmEstimator:
             return Answer(verdict, *spent, error=_describe(failure))
 
     async def _ask(self, question: Questionnaire) -> Any:
-        litellm = await asyncio.to_thread(_import_litellm)
+        litellm = await asyncio.to_thread(import_litellm)
         async with asyncio.timeout(self._timeout):
             return await litellm.acompletion(
                 model=self._model,
@@ -75,7 +75,7 @@ class LlmEstimator:
             )
 
 
-def _import_litellm() -> Any:
+def import_litellm() -> Any:
     os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"  # or importing it downloads a price table
     os.environ.setdefault("LITELLM_MODE", "PRODUCTION")  # or it loads any .env file that it finds
     litellm: Any = importlib.import_module("litellm")

@@ -15,6 +15,7 @@ from ecoclaw_estimator.signals import REQUEST_CHARS, Background, looks
 from ecoclaw_estimator.text import clip, names, words
 from ecoclaw_estimator.verdict import State, Turn, Verdict
 
+DOUBTFUL = 0.5  # a turn with this chance of being a new task does not count as a follow-up
 RETURN_TASKS = 30  # how far back the user can return
 RETURN_CHARS = 600
 
@@ -45,7 +46,9 @@ def _place(turns: Sequence[Turn], draft: Draft, weights: Weights) -> bool:
     if (resumed := _resumed(turns, draft)) is not None:
         draft.place(resumed, f"the user returned to it in turn {index}")
         return True
-    background = Background(turns, draft.tasks[draft.current].turns)
+    task = draft.tasks[draft.current].turns
+    doubtful = sum(chance > DOUBTFUL for chance in draft.breaks[task[0] + 1 :])
+    background = Background(turns, task, min(doubtful, len(task) - 1))
     finished = index < len(turns) - 1
     decision = decide(looks(turns[index], background, finished=finished), weights)
     if not decision.is_new:
@@ -53,8 +56,8 @@ def _place(turns: Sequence[Turn], draft: Draft, weights: Weights) -> bool:
         draft.place(draft.current, evidence, decision.chance)
         return decision.settled or finished
     evidence = f"turn {index} starts a new task: {decision.evidence}"
-    for task in sorted(draft.active):
-        draft.mark(task, State.COMPLETED, evidence)
+    for active in sorted(draft.active):
+        draft.mark(active, State.COMPLETED, evidence)
     draft.place(len(draft.tasks), evidence)
     return True
 

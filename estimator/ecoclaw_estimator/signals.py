@@ -34,10 +34,10 @@ class Look(NamedTuple):
 class Background:
     """A bounded sample of a task: its opening turn and its latest few."""
 
-    def __init__(self, turns: Sequence[Turn], task: Sequence[int]) -> None:
+    def __init__(self, turns: Sequence[Turn], task: Sequence[int], doubtful: int = 0) -> None:
         self.turns = [turns[index] for index in sorted({task[0], *task[-RECENT_TURNS:]})]
         self.opening, self.last = self.turns[0], self.turns[-1]
-        self.length = len(task)
+        self.length = len(task) - doubtful  # or each missed boundary would hide the next
         self._memories = [_remember(_prose(turn), _work(turn)) for turn in self.turns]
         # What the agent named unprompted at the start, such as its working directory, it knows
         # from its system prompt and will still know without this task.
@@ -58,6 +58,8 @@ def looks(turn: Turn, background: Background, *, finished: bool) -> Iterator[Loo
     opening = _request_signals(request, background) | _ending_signals(background)
     if opening["greeting"] or opening["new_subject"]:
         opening |= dict.fromkeys(CIRCUMSTANTIAL, 0)
+    elif opening["template"]:  # such a harness's follow-ups are its own error messages
+        opening["long_task"] = 0
     yield Look(0, english, opening)
     conduct = _Conduct(request, background)
     for count, step in enumerate(turn.steps[: LOOKS[-1]], 1):
@@ -74,7 +76,7 @@ def _request_signals(request: str, background: Background) -> Signals:
     known_topic, known_names = background.known_words(topic), background.known_pieces(named)
     lead = cues.lead(own)
     # Some harnesses wrap every message alike, and some people greet in every message.
-    is_wrapper = len(earlier) > 1 and _same_form(earlier[-1], earlier[0])
+    is_wrapper = len(earlier) > 1 and all(_same_form(each, earlier[0]) for each in earlier[1:])
     is_template = _same_form(request, earlier[0]) and not is_wrapper
     return {
         "greeting": cues.greets(lead) and not cues.greets(cues.lead(earlier[-1])),
@@ -82,7 +84,7 @@ def _request_signals(request: str, background: Background) -> Signals:
         "response": bool(cues.RESPONSE.match(lead)),
         "reference": _level(len(cues.REFERENCE.findall(lead)), 3),
         "repeated": request in earlier,
-        "template": is_template and len(topic - known_topic) >= TEMPLATE_NEW_WORDS,
+        "template": is_template and len(topic - words(earlier[0])) >= TEMPLATE_NEW_WORDS,
         "brief": 1 - _level(len(own.encode(errors="replace")) // 10, 10),
         "shared_words": _share(topic, known_topic),
         "echoes_reply": _share(topic, words(clip(background.last.reply, REQUEST_CHARS))),

@@ -6,7 +6,6 @@ whose outlines no longer earn its room then leaves, and a card takes its place.
 """
 
 from collections.abc import Iterator
-from functools import cached_property
 from itertools import groupby
 
 from msgspec.structs import replace
@@ -20,9 +19,10 @@ from ecoclaw_policies.worth import GROWTH, Judge
 
 MARKER_TOKENS = 20
 WHOLE_ANSWERS = 3
+LONG_PASTE = 400  # tokens
 STEP_CHARACTERS = 300  # about what a step takes besides its outlines
 BLOCK = 400  # characters: more than this that the model wrote is better left where it wrote it
-_SAVED_SHARE = {Kind.RESULT: 0.75, Kind.CALL: 0.3, Kind.PROSE: 0.7}  # about, before it is known
+_SAVED_SHARE = {Kind.RESULT: 0.75, Kind.CALL: 0.3, Kind.PROSE: 0.7, Kind.USER: 0.3}  # about
 _UNAGED = frozenset({Form.WHOLE, Form.REDUCED})
 
 
@@ -45,22 +45,35 @@ def _may_be_meant(draft: Draft, slot: Slot) -> bool:
     """A user who says "the second option" quotes nothing, so recent answers stay whole."""
     transcript = draft.transcript
     turns_ago = len(transcript.turns) - 1 - transcript.turn_of[slot.at]
+    if (item := transcript.items[slot.at]).kind is Kind.USER:
+        return (
+            turns_ago <= WHOLE_ANSWERS
+            or slot.tokens < LONG_PASTE
+            or item.instructs
+            or _opens(draft, slot)
+        )
     return turns_ago <= WHOLE_ANSWERS and transcript.is_answer(slot.at)
 
 
+def _opens(draft: Draft, slot: Slot) -> bool:
+    """Whether this states a task, or holds one of the user's standing instructions."""
+    turn, verdict = draft.transcript.turn_of[slot.at], draft.verdict
+    openings = {0, *(task.turns[0] for task in verdict.tasks)}
+    return turn in openings or any(each.turn == turn for each in verdict.instructions)
+
+
 class Shortener:
-    """Takes slots newest first, and spends no line on what is in view already."""
+    """Takes slots newest first, and spends no line on what a newer text shows already.
+
+    An older text does not count: it would be judged by its greater age, and take the line with it.
+    """
 
     def __init__(self, draft: Draft, staying: list[Slot]) -> None:
         self._draft = draft
-        self._staying = staying
-
-    @cached_property
-    def _outliner(self) -> Outliner:
-        draft = self._draft
-        judge = Judge(draft.transcript, draft.verdict, map(draft.text, self._staying))
+        self._unseen = staying
+        self._judge = Judge(draft.transcript, draft.verdict)
         budget = min(draft.tuning.outline_characters, (draft.limit or 10**9) // 4)
-        return Outliner(judge, draft.tuning.bar / draft.caution, budget)
+        self._outliner = Outliner(self._judge, draft.tuning.bar / draft.caution, budget)
 
     def age(self, slot: Slot) -> Slot:
         if slot.excerpts:
@@ -121,6 +134,8 @@ class Shortener:
 
     def _outline(self, position: int) -> Outline:
         transcript = self._draft.transcript
+        while self._unseen and self._unseen[-1].at > position:
+            self._judge.see(self._draft.text(self._unseen.pop()))
         item, handle = transcript.items[position], transcript.handle(position)
         return self._outliner.outline(position, item, handle)
 

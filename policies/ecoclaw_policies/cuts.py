@@ -43,7 +43,7 @@ class Cut(NamedTuple):
 def find(draft: Draft, horizon: Horizon) -> list[Cut]:
     """Every cut that is allowed, in order. This runs on each request, so it only counts."""
     transcript, slots = draft.transcript, draft.slots
-    turn_of, step_of = transcript.turn_of, transcript.step_of
+    items, turn_of, step_of = transcript.items, transcript.turn_of, transcript.step_of
     fates = _fates(draft, horizon)
     now, wait = transcript.steps, draft.tuning.review_steps
     aged, index = (Form.AGED, 0), (Form.INDEX, 0)
@@ -55,6 +55,8 @@ def find(draft: Draft, horizon: Horizon) -> list[Cut]:
         if turn in fates:
             return fates[turn]
         step = step_of[slot.at]
+        if slot.form not in CARDS and items[slot.at].request:
+            return aged
         if step < horizon.fold or (step < horizon.review and now >= (slot.review or step + wait)):
             return Form.STEPS, turn
         return aged

@@ -15,6 +15,7 @@ from ecoclaw_policies.worth import Judge
 BULKY = 240  # characters: a shorter argument stays whole
 LINE_COST = 12  # characters' worth, for a line's number and ending
 BRIDGE = 24  # a gap of fewer characters is cheaper to show than to mark
+_SIGNS = re.compile(r"[!-+/-@\[-`{-~]")
 _KEY_END = re.compile(r"\s*:")
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
 
@@ -23,6 +24,7 @@ class Text(NamedTuple):
     value: str
     argument: str = ""  # its name, in a call
     literal: range | None = None  # where its JSON stands in the call's arguments
+    by_user: bool = False  # then every sentence stays, and only what was pasted may go
 
 
 @dataclass
@@ -61,7 +63,9 @@ class Outliner:
         """`skip` is the number of lines that come before `text` in what the handle recalls."""
         rows = lines.split(text.value)
         odds = dict(self.judge.odds(position, text.argument, rows))
-        kept, room = [], self.budget
+        if text.by_user:
+            odds |= {number: 1.0 for number, row in enumerate(rows) if not _is_pasted(row)}
+        kept, room = [], len(text.value) if text.by_user else self.budget
         for number in sorted(odds, key=lambda n: -odds[n] / (len(rows[n]) + LINE_COST)):
             room -= len(rows[number])
             if room < 0 or not self.earns(odds[number], len(rows[number]) + LINE_COST):
@@ -76,15 +80,21 @@ class Outliner:
         if kept:
             short = f"[ecoclaw: excerpts of {len(rows)} lines; id {handle}]"
         for run in lines.runs(kept):
-            excerpt = "".join(rows[run.start : run.stop]).removesuffix("\n")
-            short += f"\n{run.start + skip + 1}|{excerpt}"
+            excerpt, number = "".join(rows[run.start : run.stop]), str(run.start + skip + 1)
+            numbered = re.match(rf" *{number}[→\t]", excerpt)  # as some tools read a file
+            short += "\n" + ("" if numbered else f"{number}|") + excerpt.removesuffix("\n")
         return short if len(short) < 0.9 * len(text.value) else text.value
+
+
+def _is_pasted(row: str) -> bool:
+    """Whether a line is a machine's rather than a person's: mostly signs and digits."""
+    return len(_SIGNS.findall(row)) > len(row) // 6 + 3
 
 
 def texts(item: Item) -> Iterator[Text]:
     """An item's text or, of a call, each string, last first: new text tends to follow the old."""
     if item.kind is not Kind.CALL or item.text == item.plain:
-        yield Text(item.text)
+        yield Text(item.text, by_user=item.kind is Kind.USER)
         return
     for key, literal in reversed(list(pairwise(_STRING.finditer(item.text)))):
         with suppress(ValueError):

@@ -10,13 +10,13 @@ from pydantic import BaseModel, ConfigDict, Field
 class Tuning:
     """The numbers behind a preset. Sizes are in tokens."""
 
-    recent_steps: int = 4  # nothing ages while it is within this many steps of the end
+    recent_steps: int = 8  # nothing ages while it is within this many steps of the end
     recent_tokens: int = 3_000  # ... or within this many tokens
-    review_steps: int = 20  # steps this old are first reviewed
-    bar: float = 1.1  # how likely to be used a line must be to stay in an outline; see `Outliner`
+    review_steps: int = 30  # steps this old are first reviewed
+    bar: float = 0.9  # how likely to be used a line must be to stay in an outline; see `Outliner`
     caution: float = 0.1  # how much each recent recall lowers that bar
     outline_characters: int = 60_000
-    patience: float = 1.0  # ageing waits for this many times the pay-back threshold
+    patience: float = 1.5  # ageing waits for this many times the pay-back threshold
     result_tokens: int = 8_000  # a larger result is persisted
     read_tokens: int = 20_000  # ... or a larger file read
     smallest: int = 80  # a shorter text is not worth a marker

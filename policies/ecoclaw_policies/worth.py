@@ -8,7 +8,7 @@ steps of recorded sessions really quoted.
 import json
 import re
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from enum import StrEnum
 from functools import cached_property
 from importlib.resources import files
@@ -98,12 +98,10 @@ def bare(row: str) -> str:
 class Judge:
     """Is given texts newest first, and remembers what they say."""
 
-    def __init__(self, transcript: Transcript, verdict: Verdict, in_view: Iterable[str]) -> None:
+    def __init__(self, transcript: Transcript, verdict: Verdict) -> None:
         self._verdict = verdict
         self._transcript = transcript
         self._seen: set[str] = set()
-        for text in in_view:
-            self.see(text)
 
     def see(self, text: str) -> None:
         self._seen.update(names(text), map(bare, text.split("\n", MOST_LINES)[:MOST_LINES]))
@@ -118,7 +116,7 @@ class Judge:
     def source(self, position: int, argument: str) -> Source:
         kind, call = self._transcript.items[position].kind, self._transcript.call(position)
         if call is None:
-            return Source.PROSE
+            return Source.OUTPUT if kind is Kind.USER else Source.PROSE
         if kind is Kind.RESULT:
             return Source.READ if calls.reads_file(call.tool, call.text) else Source.OUTPUT
         if not _EDITS.search(call.tool):

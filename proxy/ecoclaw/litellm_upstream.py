@@ -16,7 +16,7 @@ from ecoclaw import sse, urls
 from ecoclaw.protocols.framing import openai_error
 from ecoclaw.rawjson import NotJson, dumps, loads
 from ecoclaw.upstream import Answer
-from ecoclaw_estimator.llm import _import_litellm
+from ecoclaw_estimator.llm import import_litellm
 
 # Only these are passed on. litellm's own, such as `api_base`, would let a client aim the keys.
 _PARAMETERS = frozenset(
@@ -59,7 +59,7 @@ class LitellmUpstream:
     async def _ask(self, body: bytes) -> Any:
         if not isinstance(given := loads(body), dict) or not given.get("model"):
             raise NotJson("the body must be a JSON object that names a model")
-        litellm = await asyncio.to_thread(_import_litellm)  # which takes seconds, once
+        litellm = await asyncio.to_thread(import_litellm)  # which takes seconds, once
         return await litellm.acompletion(
             **{name: value for name, value in given.items() if name in _PARAMETERS},
             api_key=self._key and self._key.get_secret_value(),

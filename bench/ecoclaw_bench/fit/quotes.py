@@ -68,7 +68,7 @@ def _examples(session: Session) -> Iterator[tuple[Source, Row]]:
         )
         verdict = local.estimate(Turns(transcript), verdict)
         gone = {turn for t in verdict.tasks if t.state is not State.ACTIVE for turn in t.turns}
-        judge = Judge(transcript, verdict, [])
+        judge = Judge(transcript, verdict)
         for at, item in reversed(list(enumerate(transcript.items))):
             age = now - transcript.step_of[at]
             if age >= AGES[-1] + EVERY or transcript.turn_of[at] in gone:
@@ -89,7 +89,7 @@ def _examples(session: Session) -> Iterator[tuple[Source, Row]]:
 
 
 def _credits(transcript: Transcript, run_starts: set[int]) -> Credits:
-    """What a step quotes is credited to the newest item that held it, if that is not a recent one."""
+    """What a step quotes is credited to the newest item that held it, unless that is recent."""
     credits: Credits = defaultdict(list)
     newest: dict[str, int] = {}
     for step, group in groupby(range(len(transcript)), transcript.step_of.__getitem__):

@@ -1,9 +1,10 @@
-"""Long runs of lines that say the same thing. Both ends of a run stay, and so does the tail."""
+"""Long runs of lines that say the same thing. Their ends and outliers stay, as does the tail."""
 
 import operator
 import re
 from collections.abc import Callable, Iterator
-from itertools import groupby
+from heapq import nlargest
+from itertools import groupby, pairwise
 
 from ecoclaw_policies.reducers import trouble
 from ecoclaw_policies.reducers.draft import Span, rows
@@ -12,6 +13,8 @@ ENDS = 2  # lines kept at each end of a run
 TAIL = 5
 PASSING_RUN = 30
 SIMILAR_RUN = 12
+MOST_OUTLIERS = 3  # kept for each number in a run's lines
+MOST_COMPARED = 20_000
 SMALL = 100_000  # characters up to which a quick look at the whole text comes first
 WIDEST = 2000  # a longer row is a document, not a log line
 
@@ -25,6 +28,8 @@ _LOGGED = re.compile(
     r"|\[?(?:[\d/-]{8,10}[T ]|\w{3} +\d+ )?\d\d:\d\d:\d\d[\d.,:Z+-]*+\]? +[^\W\d]\S*+ +\S"
     r"|(?:remote: )?[A-Z][a-z]++(?: [a-z]++)?:? ++\d++(?:\.\d++)?%(?! ?\d)"
 )
+_NUMBER = re.compile(r"\d{1,18}(?:\.\d{1,9})?")
+_CLOCK = re.compile(r"\d{4}-\d\d-\d\d|\d\d:\d\d:\d\d[.,]?\d*")
 _BAR = re.compile(r"\d%\||[━█]{3}|\[[=#]+>? *\]")
 _PROSE = re.compile(r"[^\s+-].*[^\s;,{}()\[\]\\]\s*$")
 _WORDS = re.compile(r"[^\W\d]{2} [^\W\d]")
@@ -42,7 +47,7 @@ def repeats(text: str) -> Iterator[Span]:
         shapes = _shape(text).split(b"\n")
         if b"\1" * (SIMILAR_RUN - 1) not in bytes(map(operator.eq, shapes, shapes[1:])):
             return
-    yield from _middles(text, _shape, SIMILAR_RUN, _is_noise)
+    yield from _middles(text, _shape, SIMILAR_RUN, _is_noise, _outliers)
 
 
 def _passed(row: str) -> bool:
@@ -62,8 +67,26 @@ def _is_noise(run: list[str]) -> bool:
     return logged and not trouble.mentions(row)
 
 
+def _outliers(run: list[str]) -> set[int]:
+    """The one slow request and the one status 500 are what a log is read for."""
+    found: set[int] = set()
+    numbers = (_NUMBER.findall(_CLOCK.sub("", row)) for row in run[:MOST_COMPARED])
+    for column in zip(*numbers, strict=False):
+        values = list(map(float, column))
+        ranked = sorted(values)
+        middle, usual = ranked[len(ranked) // 2], ranked[len(ranked) // 10 : -len(ranked) // 10]
+        spread = usual[-1] - usual[0]
+        odd = (index for index, value in enumerate(values) if abs(value - middle) > 2 * spread)
+        found.update(nlargest(MOST_OUTLIERS, odd, key=lambda index: abs(values[index] - middle)))
+    return found
+
+
 def _middles(
-    text: str, kind: Callable[[str], object], least: int, cut: Callable[[list[str]], bool]
+    text: str,
+    kind: Callable[[str], object],
+    least: int,
+    cut: Callable[[list[str]], bool],
+    notable: Callable[[list[str]], set[int]] = lambda run: set(),
 ) -> Iterator[Span]:
     """The middle of each run of at least `least` rows of one kind that `cut` accepts."""
     tail = len(text) - 1
@@ -72,4 +95,7 @@ def _middles(
     for _, group in groupby(rows(text), lambda row: len(row[1]) <= WIDEST and kind(row[1])):
         run = list(group)
         if len(run) >= least and len(run[0][1]) <= WIDEST and cut([row for _, row in run]):
-            yield run[ENDS][0], min(run[-ENDS][0], tail + 1)
+            kept = [ENDS - 1, *sorted(notable([row for _, row in run])), len(run) - ENDS]
+            for above, below in pairwise(index for index in kept if kept[0] <= index <= kept[-1]):
+                if below > above + 1:
+                    yield run[above + 1][0], min(run[below][0], tail + 1)

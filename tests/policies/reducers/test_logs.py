@@ -44,3 +44,13 @@ def test_a_long_run_goes_and_the_failure_inside_it_stays(template):
 )
 def test_errors_data_code_and_diffs_stay_whole(template):
     assert reduced(numbered(template)) is None
+
+
+def test_the_lines_with_an_outlying_number_stay():
+    rows = [
+        f"2026-01-05 10:00:{n % 60:02} INFO GET /a 200 in {40 + n % 30} ms\n" for n in range(200)
+    ]
+    rows[70] = rows[70].replace("in 50", "in 4870")
+    rows[130] = rows[130].replace("200", "503")
+    shown = reduced("".join(rows)).text
+    assert (rows[70] in shown, rows[130] in shown, rows[100] in shown) == (True, True, False)
