@@ -1,5 +1,6 @@
 """What the user and the model have said, indexed. The index is kept from one turn to the next."""
 
+import copy
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -15,6 +16,7 @@ from ecoclaw_policies.transcript import Kind
 PASSAGE = 30  # characters: a line stands by itself unless it is shorter
 KEPT = 16_000_000  # characters in all the kept indexes together
 OVERHEAD = 50_000  # what an index counts for, besides its text
+PAUSE = 50  # passages that the time between sessions counts for
 
 
 class Memory:
@@ -35,6 +37,17 @@ class Memory:
             self._vectors[embedder, row] = vector = embedder.embed(history.text(self.passages[row]))
             self.size += len(vector) // 4  # a character of text takes about four bytes here
         return self._vectors[embedder, row]
+
+    def after_a_pause(self) -> "Memory":
+        """A view to search, as if other things had been said since: no word was just used, and
+        the words of a memory that holds little do not all look common.
+        """
+        later = copy.copy(self)
+        later.passages = self.passages + [Hit(0, range(0))] * PAUSE
+        later.memorable = copy.copy(self.memorable)
+        for _ in range(PAUSE):
+            later.memorable.read("", (), opens=False)
+        return later
 
     def _add(self, history: History, position: int) -> None:
         item, texts = history.transcript.items[position], []

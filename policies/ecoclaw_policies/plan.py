@@ -5,6 +5,7 @@
 3. The newest message gets any changed volatile values (`prefix`) and excerpts (`reminders`).
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
@@ -15,6 +16,7 @@ from ecoclaw_policies.draft import Draft
 from ecoclaw_policies.ledger import CARDS, Decision, Ledger
 from ecoclaw_policies.policy import Cache, Occasion, Policy
 from ecoclaw_policies.transcript import FROM_MODEL, Kind, Transcript
+from ecoclaw_policies.work import Work
 
 
 @dataclass(frozen=True)
@@ -30,10 +32,12 @@ def plan(
     policy: Policy,
     occasion: Occasion,
     held: str = "",
+    works: Sequence[Work] = (),
 ) -> Plan | None:
     """What to show of `transcript`, which extends the one that `ledger` was last brought up to.
 
     `held` is a reason to leave the past as it is, while new items may still be reduced.
+    `works` is what is remembered of other sessions.
     None means that the request must be sent just as it came.
     """
     last, known = ledger.last, len(ledger.slots)
@@ -57,7 +61,7 @@ def plan(
             reason = reason or "cold"
     keep = _shared(ledger, draft) if reason else known
     stated = _state_volatile(draft, last, rewritten=keep < known)
-    reminders.attach(draft, last.length)
+    reminders.attach(draft, last.length, works)
     decision = Decision(
         length=len(transcript),
         keep=keep,

@@ -4,10 +4,12 @@ Excerpts are attached to a user message, so they quote the user and the model, n
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import date, timedelta
 from functools import partial
 from itertools import islice
+
+from msgspec.structs import replace
 
 from ecoclaw_policies import relevance, tokens
 from ecoclaw_policies.cards import fenced
@@ -18,8 +20,10 @@ from ecoclaw_policies.memory import memory_of
 from ecoclaw_policies.names import names
 from ecoclaw_policies.search import History, Hit
 from ecoclaw_policies.transcript import Kind
+from ecoclaw_policies.work import Work, Works
 
 HEADING = "[ecoclaw history: earlier lines that may bear on this message, oldest first]"
+MEMORY_HEADING = "[ecoclaw memory: from earlier sessions, oldest first; it may be out of date]"
 MOST_NAMES = 8
 MISSES = 10  # when so many passages have not fitted, the budget is as good as spent
 _SPOKEN = frozenset({Kind.USER, Kind.PROSE})
@@ -38,25 +42,59 @@ def reserve(draft: Draft, known: int) -> int:
     return min(draft.policy.recall_tokens, (draft.limit or 0) // 2)
 
 
-def attach(draft: Draft, known: int) -> None:
-    request, transcript = _request(draft, known), draft.transcript
-    if not request or draft.occasion.no_cuts or not (gone := _gone(draft)):
+def attach(draft: Draft, known: int, works: Sequence[Work] = ()) -> None:
+    """`works` are other sessions'. They get what this one's own history leaves of the budget."""
+    if not (request := _request(draft, known)):
         return
     budget = draft.policy.recall_tokens
     if draft.limit:
         budget = min(budget, draft.limit - draft.tokens)
+    host = max(i for i, slot in enumerate(draft.slots) if slot.at == draft.transcript.last_user)
+    before = draft.slots[host]
+    slot = draft.noted(before, excerpts=_from_history(draft, request, budget))
+    budget -= slot.tokens - before.tokens
+    # As a note, memories stay for as long as their turn does: the model has no way back to them.
+    if works and (text := _from_memory(draft, request, budget, works)):
+        slot = replace(draft.noted(slot, note=text), note=f"{slot.note}\n\n{text}".lstrip())
+    draft.slots[host] = slot
+
+
+def _from_history(draft: Draft, request: str, budget: int) -> str:
+    if draft.occasion.no_cuts or not (gone := _gone(draft)):
+        return ""
     budget -= tokens.count(f"\n\n{HEADING}\n")
-    history = History(transcript, sorted(gone))
+    history = History(draft.transcript, sorted(gone))
     quotation = Quotation(history, partial(_source, draft))
     for hit in _named(draft, history, request):
         quotation.add(hit, budget)
     # Old tasks of one kind always look relevant, so a model that can ask for itself gets no more.
     if not draft.occasion.can_recall:
-        _fill(quotation, history, _related(draft, history, request, gone), budget)
-    if quotation.tokens:
-        text = "\n".join([HEADING, *(f"{heading}\n{text}" for heading, text in quotation)])
-        host = max(i for i, slot in enumerate(draft.slots) if slot.at == transcript.last_user)
-        draft.slots[host] = draft.noted(draft.slots[host], excerpts=text)
+        _fill(quotation, _related(draft, history, request, gone), budget)
+    return _written(HEADING, quotation)
+
+
+def _from_memory(draft: Draft, request: str, budget: int, works: Sequence[Work]) -> str:
+    """The recall tool does not reach these, so they are ranked even for a model that has it."""
+    budget -= tokens.count(f"\n\n{MEMORY_HEADING}\n")
+    history, attached = Works(works), "".join(slot.note for slot in draft.slots)
+    in_view = {work.id for work in works if work.id in attached}
+
+    def lost(hit: Hit) -> bool:
+        return history.at(hit.position).id not in in_view
+
+    with memory_of(history, history.positions) as memory:
+        model = draft.policy.recall_model
+        found = relevance.find(memory.after_a_pause(), history, request, lost, model)
+    sure = [*found.hits[: found.sure], *filter(lost, _named(draft, history, request))]
+    quotation = Quotation(history, history.source)
+    _fill(quotation, relevance.Found(sure, len(sure), 1), budget, history.in_context)
+    _fill(quotation, found, budget, history.in_context)
+    return _written(MEMORY_HEADING, quotation)
+
+
+def _written(heading: str, quotation: Quotation) -> str:
+    parts = [f"{source}\n{text}" for source, text in quotation]
+    return "\n".join([heading, *parts]) if parts else ""
 
 
 def _request(draft: Draft, known: int) -> str:
@@ -103,10 +141,16 @@ def _out_of_view(draft: Draft, history: History, gone: set[int]) -> Callable[[Hi
     )
 
 
-def _fill(quotation: Quotation, history: History, found: relevance.Found, budget: int) -> None:
+def _fill(
+    quotation: Quotation,
+    found: relevance.Found,
+    budget: int,
+    widened: Callable[[Hit], Iterable[Hit]] = lambda hit: [hit],
+) -> None:
     misses = 0
     for rank, hit in enumerate(found.hits):
-        misses += not quotation.add(hit, budget if rank < found.sure else int(budget * found.share))
+        allowed = budget if rank < found.sure else int(budget * found.share)
+        misses += not all(quotation.add(each, allowed) for each in widened(hit))
         if misses == MISSES:
             return
 

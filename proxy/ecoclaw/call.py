@@ -8,6 +8,7 @@ from ecoclaw.accounts import Account, Size
 from ecoclaw.bookkeeper import Bookkeeper
 from ecoclaw.conversation import Conversation
 from ecoclaw.exchanges import Exchanges
+from ecoclaw.memories import Memories
 from ecoclaw.protocols.base import Prompt, Reply, Round, Usage
 from ecoclaw.records import Exchange, Link
 from ecoclaw.situation import Situation
@@ -31,7 +32,9 @@ class Call:
         threads: Threads,
         books: Bookkeeper,
         failure: str,
+        memories: Memories | None = None,
     ) -> None:
+        self._memories = memories if situation.memory_key else None
         self._situation, self._before, self._after = situation, before, after
         self._exchanges, self._threads, self._books = exchanges, threads, books
         self._protocol = situation.incoming.protocol
@@ -64,7 +67,10 @@ class Call:
         return (self._after.entry.offered or inherited) and not self._observed
 
     def reply(self) -> Reply:
-        return self._protocol.reply(self._situation.request, self._serves_recall)
+        """A reply's text is put together only where recall is hidden, and memory needs it too."""
+        request = self._situation.request
+        remembered = bool(self._memories) and not request.cannot_offer
+        return self._protocol.reply(request, self._serves_recall or remembered)
 
     def body(self, host: str) -> bytes:
         """For the next round. `host` is the upstream's."""
@@ -90,6 +96,8 @@ class Call:
         After the last round, any hidden exchange is stored before this returns.
         """
         self._usages.append(round.usage)
+        if self._memories and round.complete:
+            self._check(await self._memories.keep(self._situation, self._after, round))
         request = self._situation.request
         continuable = bool(request.stored or request.conversation) and not self._situation.one_shot
         if not (round.complete and (self._serves_recall or continuable)):

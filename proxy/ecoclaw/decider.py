@@ -3,6 +3,7 @@ before it is used.
 """
 
 import asyncio
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -12,11 +13,13 @@ from ecoclaw.dashboard.titles import openings
 from ecoclaw.estimation import Estimation
 from ecoclaw.exchanges import Exchanges
 from ecoclaw.ledgers import Ledgers
+from ecoclaw.memories import Memories
 from ecoclaw.records import Entry, Exchange, Pending
 from ecoclaw.situation import Situation
 from ecoclaw.store import Owner, Record, Store
 from ecoclaw_estimator import Verdict
 from ecoclaw_policies.plan import plan
+from ecoclaw_policies.work import Work
 
 HELD_UPSTREAM = "the provider holds the history, so nothing is evicted"
 RACES = 3  # how often to look again after another request has committed first
@@ -36,6 +39,7 @@ class _Basis:
     exchange: Exchange | None
     verdict: Verdict
     pending: Pending | None
+    works: Sequence[Work] = ()
 
     @property
     def owner(self) -> Owner:
@@ -53,7 +57,10 @@ class _Basis:
 class Decider:
     """Each method returns the conversation as it was last decided, and as it is decided now."""
 
-    def __init__(self, store: Store, exchanges: Exchanges, estimation: Estimation) -> None:
+    def __init__(
+        self, store: Store, exchanges: Exchanges, estimation: Estimation, memories: Memories
+    ) -> None:
+        self._memories = memories
         self._ledgers = Ledgers(store)
         self._exchanges = exchanges
         self._estimation = estimation
@@ -99,7 +106,12 @@ class Decider:
         self, situation: Situation, known: Conversation, key: bytes, from_memory: bool = False
     ) -> _Basis:
         exchange = await self._exchanges.find(known, situation.incoming, from_memory)
-        return _Basis(situation, known, key, exchange, known.ledger.verdict, known.entry.pending)
+        basis = _Basis(situation, known, key, exchange, known.ledger.verdict, known.entry.pending)
+        if situation.memory_key and not from_memory:
+            grown = await asyncio.to_thread(getattr, basis, "grown")
+            if grown.transcript.last_user >= len(known.transcript):
+                basis.works = await self._memories.find(situation)
+        return basis
 
     def _plan(self, basis: _Basis, no_cuts: str = "") -> Conversation:
         situation, known, grown = basis.situation, basis.known, basis.grown
@@ -110,7 +122,9 @@ class Decider:
         if basis.exchange and not basis.exchange.messages and grown.transcript.between_turns:
             occasion = replace(occasion, unseen=True)
         held = HELD_UPSTREAM if situation.thread else ""
-        planned = plan(grown.transcript, known.ledger, verdict, situation.settings, occasion, held)
+        planned = plan(
+            grown.transcript, known.ledger, verdict, situation.settings, occasion, held, basis.works
+        )
         if planned is None:
             raise Untouchable("its open thinking is signed over a prompt that was not ours")
         entry = Entry(

@@ -15,7 +15,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from typing import Any
 
-from ecoclaw import bookkeeper, identity
+from ecoclaw import bookkeeper, identity, memories
 from ecoclaw.accounts import Account
 from ecoclaw.bookkeeper import Bookkeeper
 from ecoclaw.call import Call
@@ -54,7 +54,8 @@ class Engine:
         self._exchanges = Exchanges(store, clock)
         self._threads = Threads(store)
         self._estimation = Estimation(settings, store, self.books, clock)
-        self._decider = Decider(store, self._exchanges, self._estimation)
+        self._memories = memories.Memories(store)
+        self._decider = Decider(store, self._exchanges, self._estimation, self._memories)
 
     @classmethod
     @asynccontextmanager
@@ -85,14 +86,16 @@ class Engine:
         await self.books.flush()
         return await bookkeeper.report(self.store, session)
 
-    async def prepare(self, protocol: Protocol, body: bytes, tenant: str = "") -> Call | None:
+    async def prepare(
+        self, protocol: Protocol, body: bytes, tenant: str = "", memory_key: str | None = None
+    ) -> Call | None:
         """None means: forward `body` as it is. Raises `NotJson`, or `RecursionError`."""
         if tenant == UNKNOWN_TENANT:
             self.count_untouched(tenant, "fell back: no tenant is known without the store", 1)
             return None
         began = time.perf_counter()
         try:
-            return await self._call(await self._situation(protocol, body, tenant))
+            return await self._call(await self._situation(protocol, body, tenant, memory_key))
         except (WrongShape, Untouchable) as reason:
             self.count_untouched(tenant, f"forwarded as it came: {reason}")
         except (NotJson, RecursionError):
@@ -105,10 +108,12 @@ class Engine:
                 visit.added_seconds = seconds
         return None
 
-    async def preview(self, protocol: Protocol, body: bytes, tenant: str = "") -> Call | None:
+    async def preview(
+        self, protocol: Protocol, body: bytes, tenant: str = "", memory_key: str | None = None
+    ) -> Call | None:
         """As `prepare`, for a request that only counts tokens: nothing is stored or booked."""
         try:
-            situation = await self._situation(protocol, body, tenant)
+            situation = await self._situation(protocol, body, tenant, memory_key)
             before, after = await self._decider.preview(situation)
             return Call(situation, before, after, self._exchanges, self._threads, self.books, "")
         except (WrongShape, Untouchable, NotJson, RecursionError):
@@ -129,18 +134,27 @@ class Engine:
         if account.requests and (visit := VISIT.get()):
             visit.account = account
 
-    async def _situation(self, protocol: Protocol, body: bytes, tenant: str) -> Situation:
-        situation = await asyncio.to_thread(self._assess, protocol, body, tenant)
-        return await self._threads.resumed(situation)
+    async def _situation(
+        self, protocol: Protocol, body: bytes, tenant: str, memory_key: str | None
+    ) -> Situation:
+        situation = await asyncio.to_thread(self._assess, protocol, body, tenant, memory_key)
+        return memories.scoped(await self._threads.resumed(situation))
 
-    def _assess(self, protocol: Protocol, body: bytes, tenant: str) -> Situation:
+    def _assess(
+        self, protocol: Protocol, body: bytes, tenant: str, memory_key: str | None
+    ) -> Situation:
         request, settings = protocol.read(body), self.settings
         if not request.messages:
             raise Untouchable("it has no history")
         scope = f"{tenant}/observed" if settings.mode == "observe" else tenant
+        key = settings.memory_key if memory_key is None else memory_key
+        if key := key if settings.memory and settings.mode != "observe" else "":
+            scope += f"\0{key}"  # a decision holds memories, so no other key may share it
         incoming = Incoming(protocol, request, self._chains.of(scope, protocol, request))
         head, price = read_head(request, settings.stable_prefix), self._prices.of(request.model)
-        return Situation(body, incoming, head, price, settings, tenant, self.clock())
+        return Situation(
+            body, incoming, head, price, settings, tenant, self.clock(), memory_key=key
+        )
 
     async def _call(self, situation: Situation) -> Call:
         failure = ""
@@ -151,7 +165,16 @@ class Engine:
         except Exception as error:  # noqa: BLE001 (the first fallback described above)
             failure = _logged(error)
             before, after = await self._decider.carry_on(situation, failure)
-        return Call(situation, before, after, self._exchanges, self._threads, self.books, failure)
+        return Call(
+            situation,
+            before,
+            after,
+            self._exchanges,
+            self._threads,
+            self.books,
+            failure,
+            self._memories,
+        )
 
 
 def _load_embeddings(model: str) -> None:

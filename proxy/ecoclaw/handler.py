@@ -17,10 +17,11 @@ from ecoclaw.protocols.messages import Messages
 from ecoclaw.protocols.responses import Responses
 from ecoclaw.rawjson import NotJson
 from ecoclaw.relay import Relay, pass_through, refusal
-from ecoclaw.settings import Settings
+from ecoclaw.settings import Settings, memory_key
 from ecoclaw.upstream import Destination, Upstream, own_upstream
 
 BYPASS_HEADER = "x-ecoclaw-bypass"
+MEMORY_HEADER = "x-ecoclaw-memory-key"
 TENANT = web.RequestKey("tenant", str)
 CHAT, RESPONSES, MESSAGES = Chat(), Responses(), Messages()
 ANTHROPIC = "https://api.anthropic.com"
@@ -74,7 +75,11 @@ class Handler:
         if ".." in request.path.split("/"):
             return refusal(protocol, 400, "a path may not climb out of /v1")
         try:
-            body, call = await self._prepare(request, protocol, upstream)
+            key = self._memory_key(request)
+        except ValueError as error:
+            return refusal(protocol, 400, f"{MEMORY_HEADER}: {error}")
+        try:
+            body, call = await self._prepare(request, protocol, upstream, key)
         except web.HTTPRequestEntityTooLarge:
             limit = self.engine.settings.max_body_mb
             return refusal(protocol, 413, f"the body is over the limit of {limit} MB (max_body_mb)")
@@ -90,8 +95,12 @@ class Handler:
             return await pass_through(request, body, upstream, protocol)
         return await Relay(request, call, upstream, protocol).run()
 
+    def _memory_key(self, request: web.Request) -> str | None:
+        named = request.headers.get(MEMORY_HEADER) if self.engine.settings.memory else None
+        return named and memory_key(named)
+
     async def _prepare(
-        self, request: web.Request, protocol: Protocol, upstream: Destination
+        self, request: web.Request, protocol: Protocol, upstream: Destination, key: str | None
     ) -> tuple[bytes, Call | None]:
         """A call to be relayed, or else only the body that is to be passed on."""
         body, tenant = await body_of(request), request.get(TENANT, "")
@@ -100,10 +109,10 @@ class Handler:
         text = body.removeprefix(codecs.BOM_UTF8)
         if endpoint in _REWRITTEN:
             if not bypassed:
-                return body, await self.engine.prepare(protocol, text, tenant)
+                return body, await self.engine.prepare(protocol, text, tenant, key)
             self.engine.count_untouched(tenant, "bypassed")
         elif endpoint in _COUNTED and not bypassed:
-            call = await self.engine.preview(protocol, text, tenant)
+            call = await self.engine.preview(protocol, text, tenant, key)
             return call.body(upstream.host) if call else body, None
         return body, None
 

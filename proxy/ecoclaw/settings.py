@@ -48,6 +48,10 @@ class Settings(Policy):
     """A postgresql:// URL, for a store that replicas share. By default, SQLite in `state_dir`."""
     mode: Literal["default", "paper", "observe"] = "default"
     """`paper` has the published settings. `observe` only reports what it would save."""
+    memory: bool = False
+    """Remember finished work across sessions, for requests that have a memory key."""
+    memory_key: str = ""
+    """The user or project of a request that has no x-ecoclaw-memory-key header."""
     estimator: Literal["local", "llm", "off"] = "local"
     """What judges whether a task is completed."""
     estimator_model: str | None = None
@@ -121,6 +125,11 @@ class Settings(Policy):
             raise ValueError("a header's value is stored as it is; choose credential, to hash it")
         return given
 
+    @field_validator("memory_key")
+    @classmethod
+    def _memory_key(cls, given: str) -> str:
+        return memory_key(given)
+
     @field_validator("state_dir")
     @classmethod
     def _home(cls, given: Path) -> Path:
@@ -135,6 +144,12 @@ class Settings(Policy):
     @classmethod
     def _origin(cls, given: str | None) -> str | None:
         return given and urls.origin(given)
+
+
+def memory_key(given: str) -> str:
+    if len(key := given.strip()) > 200 or not key.isprintable():
+        raise ValueError("a memory key is at most 200 printable characters, in UTF-8")
+    return key
 
 
 def load(flags: Mapping[str, Any], config: Path | None = None) -> Settings:

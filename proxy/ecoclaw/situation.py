@@ -33,6 +33,7 @@ class Situation:
     tenant: str
     time: float
     thread: Thread | None = None
+    memory_key: str = ""  # empty unless this request is to be remembered
 
     @property
     def request(self) -> Request:
@@ -44,7 +45,8 @@ class Situation:
 
     @property
     def one_shot(self) -> bool:
-        return not (self.request.tools.spans or self.incoming.chain.replied or self.thread)
+        goes_on = self.request.tools.spans or self.incoming.chain.replied or self.thread
+        return not (goes_on or self.memory_key)
 
     @property
     def trailer_tokens(self) -> int:
