@@ -90,9 +90,13 @@ async def test_what_remem_prunes_is_not_shown_again(bench, quiz, always, embeddi
 async def test_a_plain_agent_is_reminded_by_the_proxy(bench, jsonl, always):
     asked = "How many {} does the Zanzibar ferry Kilimanjaro carry on the Pemba crossing?"
     rows = [{"problem": asked.format(cargo), "answer": "025"} for cargo in ("lorries", "goats")]
+    given = {"data": f"aime={jsonl(*rows)}", "arm": ["proxy"]}
+    bench.model.will(says("Answer: 24"), says("Count again."), web.json_response({}, status=401))
+    with pytest.raises(EcoClawError, match="stopped"):
+        await bench.run("evo-memory", **given)
     always(bench.model, says("Answer: 24"))
-    await bench.run("evo-memory", data=f"aime={jsonl(*rows)}", arm=["proxy"])
-    first, _, second, _ = bench.model.requests
+    assert len((await bench.run("evo-memory", **given)).outcomes) == 2
+    first, _, second, _ = bench.model.requests[3:]  # its store is gone, so the pass starts again
     assert "[ecoclaw" not in first.newest
     assert "which failed" in second.newest.partition("[ecoclaw")[2]
 
@@ -188,6 +192,12 @@ def test_pddl_beyond_strips_is_refused(ferry, checkout):
     checkout({"ferry.pddl": DOMAIN.replace("(at ?c ?to)", "(when (light ?c) (at ?c ?to))")})
     with pytest.raises(EcoClawError, match=r"when .* is beyond STRIPS"):
         pddl.problems(str(ferry))
+
+
+def test_a_broken_file_is_left_out_with_a_warning(ferry, checkout, capsys):
+    checkout({"ferry/cut.pddl": PROBLEM[:-1], "ferry/over.pddl": PROBLEM + ")"})
+    assert [each.id for each in pddl.problems(str(ferry))] == ["ferry/two"]
+    assert re.search(r"2 files left out, such as .*cut\.pddl", capsys.readouterr().err)
 
 
 def test_babyai_is_won_by_its_own_bot_and_not_by_turning_round():

@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from ecoclaw.errors import EcoClawError
+from ecoclaw_bench.live.results import Outcome
 from ecoclaw_bench.memory.vehicle import data, driving, evidence
 from ecoclaw_bench.report import render, scored
 from support.dialogue import call, calls, says
@@ -131,17 +132,25 @@ async def test_a_class_of_ones_own(bench, clone, figures, tmp_path, monkeypatch)
 
 
 def test_recall_is_pooled_over_lines_and_the_peak_is_the_largest():
+    controls = {evidence.UNRELATED[0]: 0, evidence.UNRELATED[1]: 0.5}
+
     def outcome(recall, lines, peak):
-        return evidence.Outcome(
+        return Outcome(
             **dict.fromkeys(("arm", "task", "group"), ""),
             repeat=1,
             status="graded",
-            details={evidence.RECALL: recall, evidence.PEAK: peak},
+            details={evidence.RECALL: recall, evidence.PEAK: peak} | controls,
             weights={evidence.RECALL: lines},
         )
 
     found = evidence.measures([outcome(1, 30, 900), outcome(0, 10, 100)])
-    assert found == {"evidence recall %": 75, "peak prompt tokens": 900, "gold lines": 40}
+    assert found == {
+        "evidence recall %": 75,
+        "recall for unrelated questions %": 25,
+        "recall for the worst of them %": 50,
+        "peak prompt tokens": 900,
+        "gold lines": 40,
+    }
 
 
 def driver(seen):

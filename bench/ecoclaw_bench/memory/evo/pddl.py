@@ -1,7 +1,7 @@
 """Planning problems, run from their own PDDL: STRIPS with types, negation and equality."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -12,6 +12,7 @@ from ecoclaw_bench.live.checkout import read_text
 from ecoclaw_bench.live.errors import ToolError
 from ecoclaw_bench.memory.evo.problem import Episode
 from ecoclaw_bench.output import warn
+from ecoclaw_bench.report.document import counted
 
 SOURCE = "the folder pddlgym/pddl of https://github.com/tomsilver/pddlgym (--data pddl=FOLDER)"
 
@@ -48,8 +49,6 @@ class Planning:
         self._objects = domain.constants | _typed(_section(problem, ":objects"))
         self._state = {atom for so, atom in _literals(["and", *_section(problem, ":init")]) if so}
         self._goal = list(_literals(["and", *_section(problem, ":goal")]))
-        if not self._goal:
-            raise ValueError("it has no goal")
         self._head_start = self._reached()
         self.won = self.over = self._head_start == len(self._goal)
         self.goal = " ".join(map(_written, self._goal))
@@ -94,31 +93,36 @@ class Planning:
 def problems(name: str) -> list[Episode]:
     """Every problem under a folder, each with the nearest file that defines its domain."""
     root = Path(name).expanduser()
-    paths = sorted(root.rglob("*.pddl")) if name else []
-    trees = {path: _parsed(path) for path in paths}
-    domains = {path: _section(tree, "domain") for path, tree in trees.items()}
-    found, left_out = [], {}
+    trees, found, faults = {}, [], []
+    for path in sorted(root.rglob("*.pddl")) if name else ():
+        try:
+            trees[path] = _parsed(path)
+        except ValueError as error:
+            faults.append(f"{path}: {error}")
     for path, tree in trees.items():
-        if wanted := _section(tree, ":domain"):
-            homes = [home for home, defined in domains.items() if defined == wanted]
-            try:
-                if not homes:
-                    raise ValueError(f"no file defines the domain {wanted[0]}")
-                home = max(homes, key=partial(_nearness, path))
-                start = partial(Planning, _domain(trees[home]), tree)
-                start()
-            except (ValueError, TypeError) as error:
-                left_out[path] = error
-                continue
-            found.append(
-                Episode(path.relative_to(root).with_suffix("").as_posix(), wanted[0], start)
-            )
-    why = "".join(f"; {path}: {error}" for path, error in list(left_out.items())[:1])
+        try:
+            if domain := _section(tree, ":domain"):
+                task = path.relative_to(root).with_suffix("").as_posix()
+                found.append(Episode(task, str(domain[0]), _starter(path, trees)))
+        except (ValueError, TypeError) as error:
+            faults.append(f"{path}: {error}")
+    why = f" ({faults[0]})" if faults else ""
     if not found:
-        raise EcoClawError(f"found no PDDL problem to run in {name!r}{why}. Get {SOURCE}")
-    if left_out:
-        warn(f"{len(left_out)} problems cannot be run, and were left out{why}")
+        raise EcoClawError(f"{name!r} holds no PDDL that can be run{why}. Get {SOURCE}")
+    if faults:
+        warn(f"{counted(len(faults), 'file')} left out, such as {faults[0]}")
     return found
+
+
+def _starter(problem: Path, trees: Mapping[Path, Tree]) -> Callable[[], Planning]:
+    wanted = _section(trees[problem], ":domain")
+    homes = [path for path, tree in trees.items() if _section(tree, "domain") == wanted]
+    if not homes:
+        raise ValueError(f"no file defines the domain {wanted[0]}")
+    domain = _domain(trees[max(homes, key=partial(_nearness, problem))])
+    if Planning(domain, trees[problem]).won:
+        raise ValueError("there is nothing to do in it")
+    return partial(Planning, domain, trees[problem])
 
 
 def _nearness(problem: Path, domain: Path) -> tuple[int, int]:
@@ -137,8 +141,10 @@ def _parsed(path: Path) -> Tree:
             stack[-1].append(token)
         elif len(stack) > 1:
             stack.pop()
+        else:
+            raise ValueError("a bracket closes that was never opened")
     if len(stack) > 1 or not (tree := _section(stack[0], "define")):
-        raise EcoClawError(f"{path} is not PDDL: it needs a (define …) whose brackets all close")
+        raise ValueError("it needs a (define …) whose brackets all close")
     return tree
 
 

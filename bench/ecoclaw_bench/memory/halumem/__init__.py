@@ -3,8 +3,9 @@
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
+from typing import Annotated
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from ecoclaw_bench.live.errors import TaskError
 from ecoclaw_bench.live.judge import Judge
@@ -23,6 +24,7 @@ SYSTEM = (
     " conflict, the latest holds. If they do not say, answer that it is not known."
 )
 FOR_AN_UPDATE, FOR_A_QUESTION = 10, 20  # results of a search
+MOST_IMPORTANT = 100
 CONTEXT = "memory shown for a question, tokens"
 
 
@@ -38,13 +40,13 @@ class Evidence(Struct):
 
 class Point(Evidence):
     memory_source: str
-    importance: float
+    importance: Annotated[float, Meta(ge=0, le=MOST_IMPORTANT)]
     is_update: bool = False
     original_memories: list[str] = []
 
     @property
     def is_planted(self) -> bool:
-        return self.memory_source == "interference"
+        return self.memory_source.strip().lower() == "interference"
 
 
 class Question(Struct):

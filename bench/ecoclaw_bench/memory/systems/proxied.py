@@ -37,9 +37,10 @@ class Proxied:
 
     async def ingest(self, session: Session) -> None:
         """One request, which the session's own last reply answers if it has one."""
+        if not session:
+            return
         self._history += session
-        answered = bool(session) and session[-1]["role"] == "assistant"
-        reply = self._history.pop() if answered else REPLY
+        reply = self._history.pop() if session[-1]["role"] == "assistant" else REPLY
         await self._send(self._history, reply)
         self._history.append(reply)
 

@@ -84,7 +84,7 @@ async def attempt(systems: Systems, history: History, attempt: Attempt) -> Grade
             shown, peak = "\n".join(found), max(peak, size([*found, query]))
             held = [line in shown for line in wanted.get(query, everything)]
             for each in held:
-                tally.add(RECALL if query in wanted else "recall for unrelated questions", each)
+                tally.add(RECALL if query in wanted else query, each)
             if held and query in wanted:
                 tally.add("questions fully covered", all(held))
         tally.add(PEAK, memory.peak if isinstance(memory, Proxied) else peak)
@@ -93,6 +93,9 @@ async def attempt(systems: Systems, history: History, attempt: Attempt) -> Grade
 
 def measures(outcomes: Sequence[Outcome]) -> dict[str, float]:
     means = pooled(outcomes)
+    if controls := [means.pop(query) for query in UNRELATED if query in means]:
+        means["recall for unrelated questions"] = sum(controls) / len(controls)
+        means["recall for the worst of them"] = max(controls)
     return percentages({RECALL: 0} | means, but=[PEAK]) | {
         PEAK: max(outcome.details.get(PEAK, 0) for outcome in outcomes),
         "gold lines": sum(outcome.weights.get(RECALL, 0) for outcome in outcomes),
