@@ -86,9 +86,9 @@ def _from_memory(draft: Draft, request: str, budget: int, works: Sequence[Work])
         model = draft.policy.recall_model
         found = relevance.find(memory.after_a_pause(), history, request, lost, model)
     sure = [*found.hits[: found.sure], *filter(lost, _named(draft, history, request))]
+    hits = [*sure, *history.on_subject(found.hits[found.sure :], request)]
     quotation = Quotation(history, history.source)
-    _fill(quotation, relevance.Found(sure, len(sure), 1), budget, history.in_context)
-    _fill(quotation, found, budget, history.in_context)
+    _fill(quotation, relevance.Found(hits, len(sure), found.share), budget, history.in_context)
     return _written(MEMORY_HEADING, quotation)
 
 

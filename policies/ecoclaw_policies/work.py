@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from msgspec import Struct
 
-from ecoclaw_policies import calls
+from ecoclaw_policies import calls, words
 from ecoclaw_policies.cards import FILES_NAMED
 from ecoclaw_policies.search import PASSAGE, History, Hit
 from ecoclaw_policies.transcript import Item, Kind, Transcript
@@ -13,6 +13,7 @@ from ecoclaw_policies.transcript import Item, Kind, Transcript
 TEXT = 6_000  # characters of a request, and of an outcome
 LAST_CALLS = 5
 CALL = 200  # characters
+SHARED_WORDS = 2
 _PARTS = (("user", Kind.USER), ("last calls", Kind.PROSE), ("assistant", Kind.PROSE))
 
 
@@ -68,6 +69,16 @@ class Works(History):
     def source(self, position: int) -> str:
         work = self.at(position)
         return f"{_PARTS[position % len(_PARTS)][0]}, {work.day}, memory {work.id}"
+
+    def on_subject(self, hits: Sequence[Hit], message: str) -> list[Hit]:
+        """A match lends its rank to the lines around it, which here may be another session's."""
+        asked = words.topical(message).keys()
+        related = {
+            work
+            for work in {self.at(hit.position) for hit in hits}
+            if len(asked & words.topical("\n".join(work.texts))) >= SHARED_WORDS
+        }
+        return [hit for hit in hits if self.at(hit.position) in related]
 
     def in_context(self, hit: Hit) -> Iterator[Hit]:
         """The hit, and then how its request, its outcome and its calls begin and end."""
