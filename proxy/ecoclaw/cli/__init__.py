@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from ecoclaw.cli import demo, purge, serve, stats
+from ecoclaw.cli import demo, doctor, purge, run, serve, stats
 from ecoclaw.errors import EcoClawError
 
 app = typer.Typer(
@@ -13,8 +13,9 @@ app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
-for command in (serve.serve, demo.demo, stats.stats, purge.purge):
+for command in (serve.serve, demo.demo, stats.stats, doctor.doctor, purge.purge):
     app.command()(command)
+app.command(context_settings=run.OWN_OPTIONS_FIRST)(run.run)
 
 
 def main() -> None:

@@ -1,0 +1,161 @@
+"""What `ecoclaw doctor` looks at. Each problem says how to mend it.
+
+The upstream is asked only for its list of models, and with no key but `upstream_api_key`.
+"""
+
+import asyncio
+import os
+import urllib.request
+from collections.abc import Iterator
+from contextlib import aclosing, suppress
+from types import SimpleNamespace
+from typing import Literal, NamedTuple, cast
+
+import aiohttp
+from aiohttp import web
+from yarl import URL
+
+from ecoclaw import server, urls
+from ecoclaw.agents import running
+from ecoclaw.agents.proxies import same_server
+from ecoclaw.errors import EcoClawError
+from ecoclaw.handler import messages_base
+from ecoclaw.settings import Settings
+from ecoclaw.store import open_store
+from ecoclaw.upstream import Answer, Upstream, is_loopback
+from ecoclaw_policies import embeddings
+
+PATIENCE = 15  # seconds
+_LISTING = cast(  # all that `Upstream.send` reads of a request
+    web.Request,
+    SimpleNamespace(
+        method="GET", rel_url=URL("/v1/models"), headers={"anthropic-version": "2023-06-01"}
+    ),
+)
+
+
+class Finding(NamedTuple):
+    verdict: Literal["ok", "note", "problem"]
+    text: str
+
+
+async def examine(settings: Settings) -> list[Finding]:
+    found = running.find(settings)
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.host, settings.host)
+    url = (
+        found.url if found else str(URL.build(scheme="http", host=host, port=settings.port) / "v1")
+    )
+    asks = [_store(settings), _listener(settings, found), _upstream(settings, settings.upstream)]
+    if settings.anthropic_upstream:
+        asks.append(_upstream(settings, messages_base(settings), "x-api-key"))
+    return [_settings(settings), *await asyncio.gather(*asks), *_variables(url, bool(found))]
+
+
+def _settings(settings: Settings) -> Finding:
+    try:
+        server.check(settings)
+        if settings.recall_model:
+            embeddings.load(settings.recall_model)
+    except (EcoClawError, embeddings.Unavailable) as error:
+        return Finding("problem", f"Settings: {error}")
+    if settings.mode == "observe":
+        return Finding("note", "The mode is observe: savings are reported, but not made.")
+    return Finding("ok", f"Settings: mode {settings.mode}, estimator {settings.estimator}.")
+
+
+async def _store(settings: Settings) -> Finding:
+    try:
+        async with aclosing(await open_store(settings)) as store:
+            await store.ping()
+            size = await store.size() / 1e6
+    except EcoClawError as error:
+        return Finding("problem", f"Store: {error}")
+    return Finding("ok", f"The store {store.location} can be written, and holds {size:,.1f} MB.")
+
+
+async def _listener(settings: Settings, found: running.Running | None) -> Finding:
+    if found:
+        if found.honours(settings):
+            return Finding("ok", f"A proxy is running at {found.url}.")
+        return Finding(
+            "note", f"The proxy at {found.url} has other settings; restart it for these."
+        )
+    try:
+        for each in await server.bind(settings):
+            each.close()
+    except EcoClawError as error:
+        return Finding("problem", f"No proxy of this state folder is running, and one {error}")
+    return Finding("ok", f"No proxy is running, and port {settings.port} is free for one.")
+
+
+async def _upstream(settings: Settings, base: str, key_header: str = "") -> Finding:
+    if base == urls.LITELLM:
+        return Finding("note", "The upstream is litellm: each model's name chooses its provider.")
+    upstream = Upstream(base, settings.upstream_api_key, key_header)
+    flag = "--anthropic-upstream" if key_header else "--upstream"
+    try:
+        async with asyncio.timeout(PATIENCE), upstream.send(_LISTING, b"") as answer:
+            fault = _fault(answer, flag, bool(settings.upstream_api_key))
+    except aiohttp.ClientSSLError:
+        fault = "fails at TLS. Check its https://, or name your authority in SSL_CERT_FILE."
+    except (aiohttp.ClientError, TimeoutError):
+        fault = f"cannot be reached. Check {flag}, that it is running, and HTTPS_PROXY."
+    finally:
+        await upstream.close()
+    if fault:
+        return Finding("problem", f"The upstream {upstream.name} {fault}")
+    if answer.status in (404, 405):
+        return Finding("note", f"The upstream {upstream.name} lists no models. Check its path.")
+    if base.startswith("http:") and not is_loopback(upstream.host):
+        return Finding("note", f"The upstream {upstream.name} answers, but keys go unencrypted.")
+    return Finding("ok", f"The upstream {upstream.name} answers.")
+
+
+def _fault(answer: Answer, flag: str, sent_key: bool) -> str:
+    if answer.status in (401, 403):
+        return "refuses upstream_api_key. Check the key, and its provider." if sent_key else ""
+    if 300 <= answer.status < 400:
+        target = answer.headers.get("Location", "").partition("?")[0]
+        return f"redirects to {target!r}, which the proxy does not follow. Set {flag} to the end."
+    if answer.status >= 500:
+        return f"answers {answer.status}. See its own log or status page."
+    if answer.status == 200 and answer.content_type == "text/html":
+        return f"is a web page. Set {flag} to the address of the provider's API."
+    return ""
+
+
+def _variables(url: str, is_running: bool) -> Iterator[Finding]:
+    pointed = False
+    for name, right in (("OPENAI_BASE_URL", url), ("ANTHROPIC_BASE_URL", url.removesuffix("/v1"))):
+        if given := os.environ.get(name):
+            pointed = True
+            yield _variable(name, given, right, is_running)
+    if not pointed:
+        yield Finding("note", f"Use `ecoclaw run -- AGENT`, or set OPENAI_BASE_URL={url}")
+    elif _goes_by_http_proxy(host := URL(url).host or ""):
+        yield Finding("problem", f"Agents would go through HTTP_PROXY. Add {host} to NO_PROXY.")
+
+
+def _goes_by_http_proxy(host: str) -> bool:
+    is_set = bool(urllib.request.getproxies().keys() & {"http", "all"})
+    return is_set and is_loopback(host) and not urllib.request.proxy_bypass(host)
+
+
+def _variable(name: str, given: str, right: str, is_running: bool) -> Finding:
+    with suppress(ValueError):
+        if not same_server(given, right) and urls.base_url(given):
+            return Finding(
+                "note",
+                f"{name} points at {URL(given).host}, past the proxy. `ecoclaw run` makes that the"
+                f" upstream; `ecoclaw serve` does not, and needs {name}={right}",
+            )
+        if (URL(given).scheme, URL(given).path.rstrip("/")) == (
+            "http",
+            URL(right).path.rstrip("/"),
+        ):
+            if is_running:
+                return Finding("ok", f"{name} points at the proxy.")
+            return Finding(
+                "problem", f"{name} points at no proxy. Run `ecoclaw serve`, or unset it."
+            )
+    return Finding("problem", f"{name} is mistyped. For the proxy, it should be {right}")

@@ -1,0 +1,54 @@
+"""Codex ignores `OPENAI_BASE_URL`. It takes `-c key=value`, which beats its files."""
+
+import json
+import tomllib
+from functools import reduce
+from pathlib import Path
+
+from ecoclaw.agents.launch import Json, Launch, merged, read, table
+from ecoclaw.agents.proxies import Proxies
+
+MISSED = "It goes its own way with --oss and Bedrock, or if managed settings choose its provider."
+CHATGPT = "https://chatgpt.com/backend-api"
+SYSTEM_FILE = Path("/etc/codex/config.toml")
+
+
+async def point(launch: Launch, proxies: Proxies) -> None:
+    given = launch.take("-c", "--config")  # any after a subcommand would replace all before it
+    config = merged(*_files(launch), *map(_override, given))
+    name = config.get("model_provider", "openai")
+    if provider := table(config, "model_providers", name):
+        key, custom = f"model_providers.{name}.base_url", provider.get("base_url")
+        logs_in = provider.get("requires_openai_auth")
+    else:
+        key, custom, logs_in = "openai_base_url", config.get("openai_base_url"), True
+    usual = None
+    if logs_in and not custom and await _has_subscription(launch):
+        usual = f"{config.get('chatgpt_base_url', CHATGPT).rstrip('/')}/codex"
+    given.append(f"{key}={json.dumps(await proxies.openai(custom, usual))}")
+    launch.arguments[:0] = [word for each in given for word in ("-c", each)]
+
+
+def _files(launch: Launch) -> list[Json]:
+    """A project's own file cannot choose the provider."""
+    home = launch.folder("CODEX_HOME", ".codex")
+    own = [] if "--ignore-user-config" in launch.options else ["config.toml"]
+    own += [f"{profile}.config.toml" for profile in launch.values("-p", "--profile")]
+    return [read(SYSTEM_FILE), *(read(home / name) for name in own)]
+
+
+def _override(given: str) -> Json:
+    key, _, text = (part.strip() for part in given.partition("="))
+    try:
+        value = tomllib.loads(f"value = {text}")["value"]
+    except ValueError:
+        value = text.strip("\"'")
+    *path, last = key.split(".")
+    return reduce(lambda inner, name: {name: inner}, reversed(path), {last: value})
+
+
+async def _has_subscription(launch: Launch) -> bool:
+    """Such a login is served by another host than a key is."""
+    if launch.env.get("CODEX_API_KEY") and "exec" in launch.options:
+        return False
+    return "using ChatGPT" in "".join(await launch.ask("login", "status"))

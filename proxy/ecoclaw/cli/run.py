@@ -1,0 +1,34 @@
+import asyncio
+import sys
+from typing import Annotated
+
+import typer
+
+from ecoclaw.accounts import Totals
+from ecoclaw.cli.flags import with_settings
+from ecoclaw.cli.stats import summary
+from ecoclaw.settings import Settings
+
+_OF_A_SERVER = ("host", "port", "workers", "max_requests", "access_token", "admin_token", "tenant")
+OWN_OPTIONS_FIRST = {"allow_interspersed_args": False}  # what follows the command is the agent's
+_FLAGS = sorted(Settings.model_fields, key=lambda name: "upstream" not in name)
+
+
+@with_settings(*(name for name in _FLAGS if name not in _OF_A_SERVER))
+def run(
+    settings: Settings,
+    command: Annotated[list[str], typer.Argument(help="Such as: codex, claude, python agent.py")],
+) -> None:
+    """Run an agent through the proxy, and show what that saved."""
+    from ecoclaw.agents import run as agents
+
+    outcome = asyncio.run(agents.run(settings, command))
+    total = {}
+    for name in Totals.__struct_fields__:
+        known = [value for each in outcome.accounts if (value := getattr(each, name)) is not None]
+        total[name] = sum(known)
+    if total["requests"]:
+        print(f"ecoclaw: {summary(total)}", file=sys.stderr)
+    else:
+        print(f"ecoclaw: no request arrived from {command[0]}. {outcome.missed}", file=sys.stderr)
+    raise typer.Exit(outcome.status)

@@ -1,0 +1,80 @@
+"""`ecoclaw doctor`."""
+
+import socket
+
+import pytest
+from aiohttp import web
+
+from ecoclaw.agents.checkup import examine
+from ecoclaw.settings import Settings
+from support.command import ecoclaw, served
+
+
+@pytest.fixture(autouse=True)
+def _environment(monkeypatch):
+    for name in ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL", "http_proxy", "no_proxy", "all_proxy"):
+        monkeypatch.delenv(name, raising=False)
+        monkeypatch.delenv(name.upper(), raising=False)
+    monkeypatch.setenv("OPENAI_API_KEY", "not-given-to-us")
+
+
+async def problems(rig, answer=None, **settings):
+    rig.upstream.will(web.json_response({"data": []}) if answer is None else answer)
+    found = await examine(Settings(**rig.settings | settings))
+    return "\n".join(finding.text for finding in found if finding.verdict == "problem")
+
+
+async def test_it_asks_only_for_the_models_and_with_no_key(rig, upstream):
+    upstream.will(web.json_response({}, status=401))
+    flags = ("--upstream", f"{upstream.url}?key=5ecret", "--state-dir", rig.state_dir, "--port", 0)
+    status, printed = await ecoclaw("doctor", *flags)
+    assert status == 0 and "can be written" in printed and "5ecret" not in printed
+    (seen,) = upstream.requests
+    assert (seen.method, seen.path) == ("GET", "/v1/models?key=5ecret")
+    assert "not-given-to-us" not in str(seen.headers)
+
+
+@pytest.mark.parametrize(
+    ("answer", "said"),
+    [
+        ({"status": 401}, "refuses upstream_api_key"),
+        ({"status": 308, "headers": {"Location": "/there?key=1"}}, "redirects to '/there'"),
+        ({"status": 503}, "answers 503"),
+        ({"text": "<p>Chat</p>", "content_type": "text/html"}, "is a web page"),
+    ],
+)
+async def test_a_wrong_upstream(rig, upstream, answer, said):
+    assert said in await problems(rig, web.Response(**answer), upstream_api_key="given")
+    assert upstream.last.headers["authorization"] == "Bearer given"
+
+
+async def test_every_problem_is_told_in_one_go(rig, tmp_path):
+    (tmp_path / "file").touch()
+    with socket.create_server(("127.0.0.1", 0)) as taken, socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        status, printed = await ecoclaw(
+            *("doctor", "--state-dir", tmp_path / "file", "--port", taken.getsockname()[1]),
+            *("--upstream", f"http://127.0.0.1:{deaf.getsockname()[1]}"),
+        )
+    assert status == 1
+    for said in ("cannot write to the state folder", "cannot listen", "cannot be reached"):
+        assert said in printed
+
+
+async def test_the_base_url_variables(rig, monkeypatch):
+    async with served(rig):
+        url = str(rig.client.base_url).rstrip("/")
+        for name, value, said in [
+            ("OPENAI_BASE_URL", url.removesuffix("/v1"), f"it should be {url}"),
+            ("OPENAI_BASE_URL", url.removeprefix("http://"), "is mistyped"),
+            ("OPENAI_BASE_URL", url.replace("http", "https"), "is mistyped"),
+            ("OPENAI_BASE_URL", "http://elsewhere.invalid/v1", ""),
+            ("OPENAI_BASE_URL", url.replace("127.0.0.1", "localhost"), ""),
+            ("ANTHROPIC_BASE_URL", url, "ANTHROPIC_BASE_URL is mistyped"),
+            ("ANTHROPIC_BASE_URL", url.removesuffix("/v1"), ""),
+            ("HTTP_PROXY", rig.upstream.url, "Add 127.0.0.1 to NO_PROXY"),
+        ]:
+            monkeypatch.setenv(name, value)
+            found = await problems(rig)
+            assert said in found and bool(found) == bool(said), (name, value)
+    assert "points at no proxy" in await problems(rig, port=rig.client.base_url.port)
