@@ -1,0 +1,176 @@
+"""The engine inside a Python agent, with no proxy. The agent's own client talks to the model."""
+
+import asyncio
+import threading
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
+from concurrent.futures import Future
+from contextlib import AsyncExitStack
+from typing import Any, Self, TypeVar, cast
+
+from pydantic import BaseModel
+
+from ecoclaw import rawjson, settings
+from ecoclaw.call import Call
+from ecoclaw.engine import Engine
+from ecoclaw.errors import EcoClawError
+from ecoclaw.handler import CHAT, MESSAGES, RESPONSES
+from ecoclaw.protocols.base import Protocol
+
+T = TypeVar("T")
+Json = dict[str, Any]
+
+_SDK_OPTIONS = ("extra_body", "extra_headers", "extra_query", "timeout")
+_SDK_BLANKS = ("NotGiven", "Omit")
+
+
+class EcoClaw:
+    """Give it the SDK's method and that method's arguments, and get the SDK's own reply:
+
+        with EcoClaw() as eco:
+            reply = eco.call(client.chat.completions.create, model="...", messages=messages)
+
+    Keywords are settings, and beat `ECOCLAW_*` variables and `ecoclaw.toml`. One instance serves
+    any number of conversations, threads and event loops.
+    """
+
+    def __init__(self, **chosen: Any) -> None:
+        running = Engine.running(settings.load(chosen))
+        self._stack, self._loop = AsyncExitStack(), asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, name="ecoclaw", daemon=True)
+        self._thread.start()
+        try:
+            self._engine = self._submit(self._stack.enter_async_context(running)).result()
+        except BaseException:
+            self.close()
+            raise
+
+    def call(self, create: Callable[..., T], /, **request: Any) -> T:
+        """Ask the model, and again for as long as it only wants a recall."""
+        ask = _Ask(self._engine, create, request)
+        try:
+            arguments = self._submit(ask.begin()).result()
+            while arguments is not None:
+                if isinstance(reply := create(**arguments), Coroutine):
+                    reply.close()
+                    raise TypeError("with an async client, use `await eco.acall(...)`")
+                arguments = self._submit(ask.follow(reply)).result()
+            return cast(T, ask.reply)
+        finally:
+            self._submit(ask.close()).result()
+
+    async def acall(self, create: Callable[..., Awaitable[T]], /, **request: Any) -> T:
+        """As `call`, for an async client."""
+        ask = _Ask(self._engine, create, request)
+        try:
+            arguments = await self._asubmit(ask.begin())
+            while arguments is not None:
+                reply = await create(**arguments)
+                arguments = await self._asubmit(ask.follow(reply))
+            return cast(T, ask.reply)
+        finally:
+            await asyncio.shield(self._asubmit(ask.close()))
+
+    def stats(self) -> Json:
+        """What `ecoclaw stats --json` prints."""
+        return self._submit(self._engine.report()).result()
+
+    def close(self) -> None:
+        """Release the store and the thread. A program that just ends loses nothing."""
+        if self._loop.is_closed():
+            return
+        self._submit(self._stack.aclose()).result()
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def _submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:
+        if self._loop.is_closed():
+            work.close()
+            raise EcoClawError("this EcoClaw has been closed")
+        return asyncio.run_coroutine_threadsafe(work, self._loop)
+
+    def _asubmit(self, work: Coroutine[Any, Any, T]) -> asyncio.Future[T]:
+        return asyncio.wrap_future(self._submit(work))
+
+
+class _Ask:
+    """One request. Each step gives the arguments of the next round, or None once there is a reply.
+    The steps run on the engine's loop.
+    """
+
+    def __init__(self, engine: Engine, create: Callable[..., object], request: Json) -> None:
+        if request.get("stream"):
+            raise EcoClawError("EcoClaw does not stream; for that, use `ecoclaw run` or `serve`")
+        self.reply: object = None
+        self._engine, self._protocol = engine, _protocol(create, request)
+        self._options = {name: request.pop(name) for name in _SDK_OPTIONS if name in request}
+        self._body = {k: _plain(v) for k, v in request.items() if not _is_blank(v)}
+        client = getattr(getattr(create, "__self__", None), "_client", None)
+        self._host: str = getattr(getattr(client, "base_url", None), "host", "")
+        self._call: Call | None = None
+        self._failure = "the request failed"
+
+    async def begin(self) -> Json | None:
+        self._call = await self._engine.prepare(self._protocol, rawjson.dumps(self._body))
+        if self._call is None:
+            return self._body | self._options
+        self._rounds = self._call.reply()
+        return self._arguments(self._call)
+
+    async def follow(self, reply: object) -> Json | None:
+        self.reply, call = reply, self._call
+        if call is None:
+            return None
+        try:
+            self._rounds.take(body := rawjson.dumps(_plain(reply)))
+        except ValueError:  # an error that came as a reply is the caller's to read
+            return None
+        if await call.follow(self._rounds.end_round()):
+            return self._arguments(call)
+        if (shown := self._rounds.close()) != body:
+            self.reply = _like(reply, rawjson.loads(shown))
+        self._failure = ""
+        return None
+
+    def _arguments(self, call: Call) -> Json:
+        return dict(rawjson.loads(call.body(self._host))) | self._options
+
+    async def close(self) -> None:
+        if self._call:
+            self._call.close(self._failure)
+        await self._engine.books.flush()  # the program may end at any moment
+
+
+def _protocol(create: Callable[..., object], request: Json) -> Protocol:
+    if "messages" not in request:
+        return RESPONSES
+    return MESSAGES if getattr(create, "__module__", "").startswith("anthropic") else CHAT
+
+
+def _is_blank(value: object) -> bool:
+    return type(value).__name__ in _SDK_BLANKS
+
+
+def _plain(value: Any) -> Any:
+    """As the SDKs would send it. Agents put the SDK's own objects back into their histories."""
+    match value:
+        case None | str() | int() | float():
+            return value
+        case BaseModel():
+            return value.model_dump(mode="json", by_alias=True, exclude_unset=True, warnings=False)
+        case Mapping():
+            return {name: _plain(each) for name, each in value.items() if not _is_blank(each)}
+        case Iterable() if not isinstance(value, bytes | type):
+            return [_plain(each) for each in value]
+    raise TypeError(f"EcoClaw takes a `create` method and JSON values, not {value!r:.80}")
+
+
+def _like(reply: object, value: Json) -> object:
+    """The SDKs' own `model_construct` builds nested objects, and forgives what they forgive."""
+    return reply.model_construct(**value) if isinstance(reply, BaseModel) else value
