@@ -4,7 +4,7 @@ UV := .uv/bin/uv
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: install demo test lint lock
+.PHONY: install demo test test-clients lint lock
 
 install: $(READY)
 
@@ -13,6 +13,9 @@ demo: $(READY)
 
 test: $(READY)
 	$(BIN)/pytest
+
+test-clients: $(READY)
+	sh tests/clients/run.sh
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -18,7 +18,7 @@ _AGENTS_FILE = re.compile(r"\s*(?:#+ *)?(?:AGENTS|CLAUDE|GEMINI)\.md\b[^\n]*\n")
 _INSTRUCTIONS = re.compile(
     r"<(?:user_instructions|environment_context|INSTRUCTIONS)>|# claudeMd"
     r"|Contents of \S{0,300}(?:AGENTS|CLAUDE|GEMINI)(?:\.local)?\.md"
-    r"|The following (?:skills|deferred tools) are"
+    r"|The following (?:skills|deferred tools) are|<system-reminder>\s*Attribution for "
 )
 
 

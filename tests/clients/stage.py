@@ -1,0 +1,90 @@
+"""An empty home and a clean environment for a client, and a model that follows a play."""
+
+import asyncio
+import itertools
+import json
+import os
+import re
+import signal
+import sys
+from asyncio.subprocess import PIPE
+from collections import deque
+from contextlib import suppress
+from pathlib import Path
+
+from aiohttp import web
+
+from support.dialogue import says
+from support.rig import KEY
+
+CLIENTS = Path(os.environ["CLIENTS"]).absolute()
+PATIENCE = 600  # seconds for one run
+
+
+class Stage:
+    def __init__(self, folder, upstream):
+        self.home, self.work, self.state = (folder / name for name in ("home", "work", "state"))
+        self.upstream, self.url = upstream, upstream.url
+        self.play = deque()  # the model's replies, or functions from a request to one
+        self.asked = []  # the requests that took a reply from the play
+        self.files = {}
+        self.checkpoints = self.recalls = 0
+        for each in (self.home, self.work):
+            each.mkdir()
+        programs = (CLIENTS / "node_modules/.bin", CLIENTS / "python/bin", os.defpath)
+        self.env = {"HOME": str(self.home), "PATH": ":".join(map(str, programs)), "LANG": "C.UTF-8"}
+        self.env |= {"OPENAI_API_KEY": KEY, "ANTHROPIC_API_KEY": KEY, "TMPDIR": str(folder)}
+        # Whatever a client does not say itself goes here too, and never to a provider.
+        self.env |= {"ECOCLAW_UPSTREAM": self.url, "ECOCLAW_STATE_DIR": str(self.state)}
+        upstream.checks_prefix = False  # rewrites are counted instead, against the checkpoints
+        upstream.will(self._reply)
+
+    def write(self, name, content):
+        """One of the client's own settings files, which has to stay as it is."""
+        file = self.home / name
+        file.parent.mkdir(parents=True, exist_ok=True)
+        self.files[file] = content if isinstance(content, str) else json.dumps(content)
+        file.write_text(self.files[file])
+
+    async def run(self, *command, typed="", wrapped=True):
+        """Run to the end, through `ecoclaw run`. Returns what the client printed."""
+        wrapper = (sys.executable, "-m", "ecoclaw", "run", "--") if wrapped else ()
+        process = await asyncio.create_subprocess_exec(
+            *wrapper, *map(str, command), cwd=self.work, env=self.env, start_new_session=True,
+            stdin=PIPE, stdout=PIPE, stderr=PIPE,
+        )  # fmt: skip
+        try:
+            printed = await asyncio.wait_for(process.communicate(typed.encode()), PATIENCE)
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            for number, seen in enumerate(self.upstream.requests, 1):  # for whoever looks into it
+                (self.state.parent / f"request-{number}.json").write_bytes(seen.raw)
+        output, errors = (each.decode(errors="replace") for each in printed)
+        print(command, output[-500:], errors[-3000:], sep="\n")
+        assert process.returncode == 0 and not self.play and not self.upstream.faults
+        assert {file: file.read_text() for file in self.files} == self.files
+        if wrapped:
+            assert " 0 fallbacks" in errors
+            self.checkpoints += int(re.search(r"(\d+) checkpoints", errors)[1])
+            self.recalls += int(re.search(r"(\d+) recalls", errors)[1])
+        return output
+
+    def _reply(self, seen):
+        self.upstream.will(self._reply)
+        if seen.path.partition("?")[0] != self.upstream.path:
+            return web.json_response({"error": {"message": "not here"}}, status=404)
+        if not seen.tools:  # a side request, as for a title
+            return says("Records")
+        assert KEY in (seen.headers.get("authorization", "") + seen.headers.get("x-api-key", ""))
+        self.asked.append(seen)
+        if not self.play:
+            return web.json_response({"error": {"message": "the play is over"}}, status=400)
+        reply = self.play.popleft()
+        return reply(seen) if callable(reply) else reply
+
+    @property
+    def rewrites(self):
+        """How many prompts did not extend the one before."""
+        prompts = [self.upstream.cacheable(seen) for seen in self.asked]
+        return sum(new[: len(old)] != old for old, new in itertools.pairwise(prompts))
