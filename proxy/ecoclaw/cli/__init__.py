@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from ecoclaw.cli import demo, doctor, purge, run, serve, stats
+from ecoclaw.cli import demo, doctor, memory, purge, run, serve, stats
 from ecoclaw.errors import EcoClawError
 
 app = typer.Typer(
@@ -16,6 +16,7 @@ app = typer.Typer(
 for command in (serve.serve, demo.demo, stats.stats, doctor.doctor, purge.purge):
     app.command()(command)
 app.command(context_settings=run.OWN_OPTIONS_FIRST)(run.run)
+app.add_typer(memory.app, name="memory")
 
 
 def main() -> None:
