@@ -21,6 +21,7 @@ RETRIEVED = 4
 LONGEST_OUTPUT = 2000  # characters, from the end
 DEFAULT = ("react", "exp-recent", "proxy")
 MEMORY_KEY = {"x-ecoclaw-memory-key": "evo-memory"}
+REFLECT = "Say in one line whether this attempt succeeded, and what to learn from it."
 
 
 @dataclass(frozen=True)
@@ -129,7 +130,7 @@ async def _tell(attempt: Attempt, result: Result, output: str) -> None:
     """The proxy remembers only what is said, so the verdict that the others store has to be."""
     experience = Experience(0, result.task, output, result.solved)
     try:
-        await attempt.agent.fresh().ask(f"{experience}\n\nSay in one line what to learn from this.")
+        await attempt.agent.fresh().ask(f"{experience}\n\n{REFLECT}")
     except TaskError as error:
         attempt.agent.notes.append(f"the verdict was not passed on: {error}")
 
