@@ -143,7 +143,9 @@ class Shortener:
         item = self._draft.transcript.items[slot.at]
         if outline is None or slot.form in CARDS:
             return slot
-        shown = slot.text if slot.form in (Form.REDUCED, Form.POINTER) and slot.text else item.text
+        if outline.text == item.text and slot.form is Form.POINTER:  # what it points to may leave
+            return Slot(slot.at, item.tokens, Form.AGED)
+        shown = slot.text if slot.form is Form.REDUCED and slot.text else item.text
         if len(outline.text) >= len(shown) or outline.text == slot.text:
             return replace(slot, form=Form.AGED)
         reason = f"an old {item.kind} of a running task"

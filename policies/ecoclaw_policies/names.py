@@ -8,5 +8,6 @@ _LONGEST_SCAN = 200_000
 
 
 def names(text: str) -> set[str]:
-    words = {word.rstrip("./:@#-") for word in _WORD.findall(text, 0, _LONGEST_SCAN)}
+    found = _WORD.findall(text, 0, _LONGEST_SCAN)
+    words = {word.rstrip("./:@#-") for word in found if not (word.isalpha() and word.islower())}
     return {word for word in words if len(word) > 3 and _UNGUESSABLE.search(word)}

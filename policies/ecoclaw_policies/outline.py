@@ -80,9 +80,9 @@ class Outliner:
         if kept:
             short = f"[ecoclaw: excerpts of {len(rows)} lines; id {handle}]"
         for run in lines.runs(kept):
-            excerpt, number = "".join(rows[run.start : run.stop]), str(run.start + skip + 1)
-            numbered = re.match(rf" *{number}[→\t]", excerpt)  # as some tools read a file
-            short += "\n" + ("" if numbered else f"{number}|") + excerpt.removesuffix("\n")
+            excerpt, first = "".join(rows[run.start : run.stop]), str(run.start + skip + 1)
+            numbered = re.match(rf" *{first}[→\t]", excerpt)  # as some tools read a file
+            short += "\n" + ("" if numbered else f"{first}|") + excerpt.removesuffix("\n")
         return short if len(short) < 0.9 * len(text.value) else text.value
 
 

@@ -15,7 +15,7 @@ from ecoclaw.store import Store, new_batch
 
 log = logging.getLogger(__name__)
 
-WRITE_SECONDS = 0.1
+WRITE_SECONDS = 0.25
 RETRY_SECONDS = 1.0
 SWEEP_SECONDS = 30
 ACTIVE_SECONDS = 900  # a session used this lately is not deleted to make room

@@ -113,6 +113,8 @@ class Call:
             return True
         if self.account.recalls and not self._situation.thread:
             await self._keep_exchange()
+        elif not self.account.recalls:
+            self._exchanges.none_behind(self._after, self._hidden_items)
         if continuable and round.id:
             await self._keep_link(round, answers)
         return False

@@ -13,9 +13,10 @@ import logging
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Any
 
-from ecoclaw import bookkeeper, identity, memories
+from ecoclaw import bodies, bookkeeper, identity, memories
 from ecoclaw.accounts import Account
 from ecoclaw.bookkeeper import Bookkeeper
 from ecoclaw.call import Call
@@ -39,6 +40,7 @@ from ecoclaw_policies import embeddings, tokens
 
 log = logging.getLogger(__name__)
 
+QUICK_BYTES = 2**17  # reading this much holds other streams up less than a thread costs this one
 UNKNOWN_TENANT = "?"  # could be anyone, so nothing is stored or looked up for it
 
 
@@ -137,7 +139,10 @@ class Engine:
     async def _situation(
         self, protocol: Protocol, body: bytes, tenant: str, memory_key: str | None
     ) -> Situation:
-        situation = await asyncio.to_thread(self._assess, protocol, body, tenant, memory_key)
+        assess = partial(self._assess, protocol, body, tenant, memory_key)
+        situation = (
+            assess() if bodies.unread(body) < QUICK_BYTES else await asyncio.to_thread(assess)
+        )
         return memories.scoped(await self._threads.resumed(situation))
 
     def _assess(

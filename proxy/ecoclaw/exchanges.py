@@ -18,6 +18,7 @@ from ecoclaw_policies.transcript import Item
 log = logging.getLogger(__name__)
 
 REMEMBERED = 64  # for when the store is down
+PLAIN_REMEMBERED = 4096
 _BEGUN = b"begun"
 
 
@@ -25,6 +26,11 @@ class Exchanges:
     def __init__(self, store: Store, clock: Callable[[], float]) -> None:
         self._store, self._clock = store, clock
         self._recent = LRUCache[bytes, Exchange](REMEMBERED)
+        self._plain = LRUCache[bytes, bool](PLAIN_REMEMBERED)
+
+    def none_behind(self, asked: Conversation, items: Sequence[Item]) -> None:
+        """Note a reply that had no recall, to spare the next request asking the store."""
+        self._plain[asked.key + reply_digests(items)[0]] = True
 
     async def begin(self, owner: Owner, asked: Conversation) -> bool:
         """Note that there is a recall, in case the client keeps a reply that it broke off."""
@@ -37,6 +43,7 @@ class Exchanges:
 
     async def _put(self, owner: Owner, keys: list[bytes], exchange: Exchange) -> bool:
         """False if the store would not take it."""
+        self._plain.pop(keys[0], None)
         self._recent.update(dict.fromkeys(keys, exchange))
         new = [Record(key, "exchange", records.encode(exchange)) for key in keys]
         try:
@@ -56,6 +63,8 @@ class Exchanges:
         if not (items := [item for message in reply for item in message]):
             return None
         keys = [known.key + each for each in reply_digests(items)]
+        if keys[0] in self._plain:
+            return None
         if any(item.signed for item in items):
             keys.append(known.key + _BEGUN)
         stored = {} if from_memory else await self._store.get(keys)

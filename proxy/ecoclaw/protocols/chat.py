@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ecoclaw import bodies
 from ecoclaw.protocols import content, framing, markers, tools
 from ecoclaw.protocols.base import Prompt, Request
 from ecoclaw.protocols.chat_reply import ChatReply
@@ -30,8 +31,7 @@ class Chat:
     name = "chat"
 
     def read(self, body: bytes) -> Request:
-        members = fields(body)
-        messages = elements(members.get("messages", b"null"))
+        members, messages = bodies.split(body, "messages")
         opening = messages[: framing.opening_length(messages)]
         history, trailer = framing.part_trailer(self, messages[len(opening) :])
         request = Request(

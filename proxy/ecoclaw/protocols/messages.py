@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
+from ecoclaw import bodies
 from ecoclaw.protocols import content, framing, markers, tools
 from ecoclaw.protocols.base import HOUR, OURS, Prompt, Request, Shown
 from ecoclaw.protocols.breakpoints import add_breakpoints
@@ -14,7 +15,6 @@ from ecoclaw.rawjson import (
     array,
     compact,
     dumps,
-    elements,
     fields,
     is_object,
     loads,
@@ -42,8 +42,8 @@ class Messages:
     name = "messages"
 
     def read(self, body: bytes) -> Request:
-        members = fields(body)
-        history, trailer = framing.part_trailer(self, elements(members.get("messages", b"null")))
+        members, messages = bodies.split(body, "messages")
+        history, trailer = framing.part_trailer(self, messages)
         request = Request(
             members,
             model=str(member(members, "model") or ""),

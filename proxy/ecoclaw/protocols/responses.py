@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from itertools import takewhile
 from typing import Any
 
+from ecoclaw import bodies
 from ecoclaw.protocols import content, framing, tools
 from ecoclaw.protocols.base import Prompt, Request
 from ecoclaw.protocols.responses_reply import ResponsesReply
@@ -32,8 +33,11 @@ class Responses:
     name = "responses"
 
     def read(self, body: bytes) -> Request:
-        members = fields(body)
-        messages = _input(members.get("input", b"null"))
+        try:
+            members, messages = bodies.split(body, "input")
+        except WrongShape:
+            members = fields(body)
+            messages = _input(members.get("input", b"null"))
         opening = messages[: framing.opening_length(messages)]
         history, trailer = framing.part_trailer(self, messages[len(opening) :])
         holder, spoken = _part_tools(members, opening)
