@@ -60,8 +60,9 @@ def _usual(draft: Draft) -> Horizon:
         )
     if not draft.policy.ageing:
         return Horizon(evict=newest)
-    by_size = transcript.step_of[_reach(draft.slots, tuning.recent_tokens)]
-    age = min(transcript.steps + 1 - tuning.recent_steps, by_size)
+    edge = transcript.step_of[_reach(draft.slots, tuning.recent_tokens)]
+    fewest, most = (transcript.steps + 1 - steps for steps in tuning.recent_steps)
+    age = min(max(edge, most), fewest)
     return Horizon(newest, age, review=age)
 
 

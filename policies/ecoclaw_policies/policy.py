@@ -10,8 +10,8 @@ from pydantic import BaseModel, ConfigDict, Field
 class Tuning:
     """The numbers behind a preset. Sizes are in tokens."""
 
-    recent_steps: int = 8  # nothing ages while it is within this many steps of the end
-    recent_tokens: int = 3_000  # ... or within this many tokens
+    recent_tokens: int = 8_000  # nothing ages while it is within this many tokens of the end
+    recent_steps: tuple[int, int] = (4, 14)  # ... taken as at least, and at most, this many steps
     review_steps: int = 30  # steps this old are first reviewed
     bar: float = 0.9  # how likely to be used a line must be to stay in an outline; see `Outliner`
     caution: float = 0.1  # how much each recent recall lowers that bar
@@ -27,9 +27,9 @@ class Tuning:
 
 
 PRESETS = {
-    "conservative": Tuning(recent_steps=12, recent_tokens=16_000, review_steps=200),
+    "conservative": Tuning(24_000, (8, 30), review_steps=80, bar=0.3, full_cards=3, index_lines=8),
     "balanced": Tuning(),
-    "aggressive": Tuning(recent_steps=4, recent_tokens=3_000, review_steps=40),
+    "aggressive": Tuning(3_000, (3, 6), review_steps=20, bar=3.0, caution=0.0),
 }
 
 
