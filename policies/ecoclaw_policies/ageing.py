@@ -68,11 +68,14 @@ class Shortener:
     An older text does not count: it would be judged by its greater age, and take the line with it.
     """
 
-    def __init__(self, draft: Draft, staying: list[Slot]) -> None:
+    def __init__(self, draft: Draft, staying: list[Slot], pressed: bool) -> None:
         self._draft = draft
         self._unseen = staying
         self._judge = Judge(draft.transcript, draft.verdict)
         budget = min(draft.tuning.outline_characters, (draft.limit or 10**9) // 4)
+        if pressed and draft.limit:  # share out the room that is left, at a character a token
+            room = draft.limit - draft.occasion.fixed_tokens - size(staying)
+            budget = min(budget, room // (len(draft.slots) - len(staying)))
         self._outliner = Outliner(self._judge, draft.tuning.bar / draft.caution, budget)
 
     def age(self, slot: Slot) -> Slot:

@@ -78,7 +78,8 @@ def find(draft: Draft, horizon: Horizon) -> list[Cut]:
 def apply(draft: Draft, cuts: list[Cut], horizon: Horizon) -> None:
     slots, step_of = draft.slots, draft.transcript.step_of
     leaving = {index for cut in cuts for index in cut.leaving}
-    shortener = ageing.Shortener(draft, [s for i, s in enumerate(slots) if i not in leaving])
+    staying = [slot for index, slot in enumerate(slots) if index not in leaving]
+    shortener = ageing.Shortener(draft, staying, horizon.pressed)
     for cut in reversed(cuts):  # newest first: a name's latest line is the likeliest to be true
         gone = [slots[index] for index in cut.leaving]
         if cut.form is Form.AGED:

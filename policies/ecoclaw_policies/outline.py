@@ -47,8 +47,7 @@ class Outliner:
         """Of a call, the same JSON with each long string outlined, and nothing else changed."""
         outline = Outline(item.text)
         for text in texts(item):
-            skip = len(lines.split(item.plain[: max(item.plain.find(text.value), 0)]))
-            short = self._shorten(outline, position, handle, text, skip)
+            short = self._shorten(outline, position, handle, text, _lines_before(text, item))
             if text.literal is None:
                 outline.text = short
             elif len(text.value) >= BULKY and short != text.value:
@@ -84,6 +83,13 @@ class Outliner:
             numbered = re.match(rf" *{first}[→\t]", excerpt)  # as some tools read a file
             short += "\n" + ("" if numbered else f"{first}|") + excerpt.removesuffix("\n")
         return short if len(short) < 0.9 * len(text.value) else text.value
+
+
+def _lines_before(text: Text, item: Item) -> int:
+    if text.literal is None:
+        return 0
+    start = f"\n{item.plain}\n".find(f"\n{text.value}\n")  # whole lines, not part of another value
+    return len(lines.split(item.plain[: max(start, 0)]))
 
 
 def _is_pasted(row: str) -> bool:

@@ -1,0 +1,165 @@
+"""A conversation held with the planner alone, and long ones made up from a seed."""
+
+import itertools
+import json
+import random
+from dataclasses import replace
+
+from ecoclaw_estimator import Verdict, local
+from ecoclaw_policies import recall
+from ecoclaw_policies.digests import Turns
+from ecoclaw_policies.ledger import CARDS, Ledger
+from ecoclaw_policies.plan import plan
+from ecoclaw_policies.policy import Occasion, Policy
+from ecoclaw_policies.transcript import RECALL_TOOL, Item, Kind, Transcript
+from support.dialogue import HANDLE
+
+OUTPUT = "TOOLSAID"  # in every line of made-up tool output, and nowhere else
+RULES = "# AGENTS.md instructions for /repo\nRun the linter before each commit."
+_TOPICS = (
+    ("billing", "invoice totals are rounded wrongly"),
+    ("gallery", "thumbnails load upside down"),
+    ("scheduler", "cron jobs fire twice at midnight"),
+    ("parser", "nested quotes crash the tokenizer"),
+    ("mailer", "attachments lose their filenames"),
+    ("geocoder", "southern latitudes come back positive"),
+)
+
+
+class Talk:
+    """`user` and `step` add to the history, and then ask for a prompt, as an agent would."""
+
+    def __init__(self, occasion=None, **policy):
+        self.policy = Policy(**policy)
+        self.occasion = Occasion(time=0, head="head", **(occasion or {}))
+        self.transcript, self.ledger, self.verdict = Transcript(), Ledger(), Verdict()
+        self.ledgers = []  # one for each request
+        self._ids = itertools.count()
+
+    def add(self, *items):
+        self.transcript = self.transcript.extended(items)
+
+    def ask(self, *items):
+        self.add(*items)
+        self.verdict = local.estimate(Turns(self.transcript), self.verdict)
+        planned = plan(self.transcript, self.ledger, self.verdict, self.policy, self.occasion)
+        self.ledger = self.ledger.after(planned.decision)
+        self.ledgers.append(self.ledger)
+
+    def user(self, text, **fields):
+        self.ask(Item(Kind.USER, text, **fields))
+
+    def says(self, text):
+        self.add(Item(Kind.PROSE, text))
+
+    def step(self, *uses, before=(), after=()):
+        """Each use is a tool, its arguments, its output and perhaps an image's digest."""
+        calls, results = [], []
+        for tool, arguments, output, *image in uses:
+            id = f"call_{next(self._ids)}"
+            calls.append(Item(Kind.CALL, json.dumps(arguments), id, tool))
+            results.append(Item(Kind.RESULT, output, id, opaque="".join(image)))
+        self.ask(*before, *calls, *results, *after)
+
+    def works(self, steps, topic="billing"):
+        for _ in range(steps):
+            path = f"src/{topic}/part_{self.transcript.steps}.py"
+            self.step(("shell", {"command": f"pytest {path}"}, output(path, 12)))
+
+    def pause(self):
+        """The provider's cache goes cold."""
+        self.occasion = replace(self.occasion, head=self.occasion.head + "'")
+
+    def recall(self, budget=10**9, **arguments):
+        return recall.answer(self.transcript, json.dumps(arguments), budget)
+
+    def text(self, slot):
+        return slot.shown(self.transcript.items[slot.at].text)
+
+    @property
+    def prompt(self):
+        return "\n".join(map(self.text, self.ledger.slots))
+
+    @property
+    def cards(self):
+        return [slot.text for slot in self.ledger.slots if slot.form in CARDS]
+
+    @property
+    def forms(self):
+        """Every form that any prompt has had."""
+        return {slot.form for ledger in self.ledgers for slot in ledger.last.slots}
+
+
+def output(name, lines):
+    return "".join(f"{OUTPUT} {name} check_{n} took {n * 7} ms\n" for n in range(lines))
+
+
+def source(name, lines):
+    return "".join(f"def {name}_{n}(value):  return value * {n}  # é\n" for n in range(lines))
+
+
+def long_session(seed, steps=120, signed=False, **settings):
+    """Tasks short and long, with all that a harness puts between their steps."""
+    rng, talk = random.Random(seed), Talk(**settings)
+    talk.add(Item(Kind.USER, RULES))
+    for number, (topic, fault) in enumerate(itertools.cycle(_TOPICS)):
+        rule = f" From now on, always write rule{number} in commits." * (number in (0, 2))
+        request = f"New task: in src/{topic}/main.py, {fault}. Please fix it.{rule}"
+        talk.user(request, opaque="screenshot" * (rng.random() < 0.15))
+        for turn in range(rng.choice((1, 1, 3))):
+            if turn:
+                talk.user(f"That still fails in src/{topic}/main.py:\n" + source("pasted", 40))
+            for _ in range(55 if (number, turn) == (1, 0) else rng.randint(1, 9)):
+                _any_step(rng, talk, topic, signed)
+            talk.says(f"Fixed {topic}.\n" + "It now does as it should.\n" * rng.randint(0, 30))
+        if talk.transcript.steps >= steps and number >= 3:
+            talk.user("Thanks. Anything else?")
+            return talk
+
+
+def _any_step(rng, talk, topic, signed):
+    name, before, after = f"{topic}_{talk.transcript.steps}", [], []
+    if signed or rng.random() < 0.2:
+        before.append(Item(Kind.REASONING, f"Thinking of {name}.", opaque=name, signed=signed))
+    if rng.random() < 0.4:
+        before.append(Item(Kind.PROSE, f"Next, {name}.\n" * rng.choice((1, 1, 30))))
+    if rng.random() < 0.1:
+        note = f"<system-reminder>{'Keep the list up to date. ' * 20}</system-reminder>"
+        after.append(Item(Kind.USER, note))
+    if rng.random() < 0.05:
+        after.append(Item(Kind.SYSTEM, f"The sandbox changed at {name}."))
+    if rng.random() < 0.04:
+        talk.pause()
+    uses = [_any_use(rng, talk, topic, f"{name}_{n}") for n in range(rng.choice((1, 1, 1, 3)))]
+    talk.step(*uses, before=before, after=after)
+
+
+def _any_use(rng, talk, topic, name):
+    path, code = f"src/{topic}/{name}.py", source(name, rng.randint(2, 25))
+    handles = HANDLE.findall(talk.prompt) if rng.random() < 0.03 else []
+    if handles:
+        wanted = {"id": rng.choice(handles), "lines": "1-10"}
+        return RECALL_TOOL, wanted, talk.recall(300, **wanted)
+    uses = {
+        6: ("shell", {"command": f"pytest {path}"}, output(name, rng.randint(0, 30))),
+        5: ("read_file", {"path": path}, output(name, rng.randint(5, 50))),
+        2: ("write_file", {"path": path, "content": code, "mode": 420}, f"{OUTPUT} ok"),
+        1.9: ("edit", {"path": path, "old": "pass; " + code, "new": code}, f"{OUTPUT} ok"),
+        1.8: ("shell", {"command": ["bash", "-lc", code]}, f"{OUTPUT} ok"),
+        1.7: ("shell", {"command": "git status"}, output(topic, 15)),
+        0.3: ("shell", {"command": "make"}, output(name, 700)),
+        0.2: ("screenshot", {}, output(name, 10), name),
+        0.25: ("todo", {"items": [name]}, output(name, 8)),
+    }
+    return uses[rng.choices(list(uses), list(uses))[0]]
+
+
+def long_chat(seed, turns=100, **policy):
+    rng, talk = random.Random(seed), Talk({"has_tools": False, "can_recall": False}, **policy)
+    for number in range(turns):
+        topic, fault = _TOPICS[number // 5 % len(_TOPICS)]
+        rule = " From now on, always write rule0 in commits." * (number == 0)
+        talk.user(f"About the {topic}: why is it that {fault}, in case_{number // 2}?{rule}")
+        talk.says(f"In case_{number}, the {topic} is at fault.\n" * rng.randint(1, 60))
+    talk.user("Thanks. Anything else?")
+    return talk
