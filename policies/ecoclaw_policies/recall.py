@@ -30,7 +30,7 @@ MARGIN = 60  # what an answer may take beyond its budget, for its remarks
 MOST_QUERIES = 20
 HITS = 3
 CONTEXT = (1, 3, 6)  # lines on each side, widened while the budget lasts
-_HANDLE = re.compile(r"(e\d{9})(?:\+(\d{1,9}))?")
+_HANDLE = re.compile(r"(e\d{9})(?:x(\d{1,9}))?")
 
 
 class Unanswerable(Exception):

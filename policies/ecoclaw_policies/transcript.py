@@ -134,9 +134,9 @@ class Transcript:
         return item if item.kind is Kind.CALL else None
 
     def handle(self, start: int, stop: int | None = None) -> str:
-        """The id that recalls an item or a span. Digits, because they take the fewest tokens."""
+        """The id of an item or a span: digits, for few tokens, in one word, to be copied whole."""
         number = xxhash.xxh3_64_intdigest(self.items[start].digest, seed=start) % 10**9
-        return f"e{number:09}" + ("" if stop is None else f"+{stop - start}")
+        return f"e{number:09}" + ("" if stop is None else f"x{stop - start}")
 
     def extended(self, items: Iterable[Item]) -> Transcript:
         longer = Transcript(**{name: copy.copy(value) for name, value in vars(self).items()})

@@ -7,7 +7,7 @@ import re
 RECALL = "ecoclaw_recall"
 MARK = "[ecoclaw"
 HARNESS = "<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT>>>"
-HANDLE = re.compile(r"\be\d{9}(?:\+\d+)?")
+HANDLE = re.compile(r"\be\d{9}(?:x\d+)?")
 GAP = re.compile(r"\[lines? (\d+)(?:-(\d+))? omitted\]")
 
 _ids = itertools.count(1)
