@@ -146,3 +146,23 @@ async def test_a_client_that_leaves_before_any_reply_cancels_the_upstream_call(a
     upstream.will(never)
     waiting = asyncio.create_task(opens(agent))
     await asyncio.wait_for(upstream.cancelled.wait(), 10)
+
+
+@pytest.mark.parametrize("recalls", [0, 1])
+@pytest.mark.parametrize("delta", [{}, {"role": "assistant", "content": ""}])
+async def test_usage_beside_an_empty_choice_comes_last_and_is_the_last_rounds(
+    agent, recalls, delta
+):
+    def billed(message, tokens):
+        chunk = json.loads(event(delta).removeprefix(b"data: "))
+        chunk["usage"] = {"prompt_tokens": tokens, "completion_tokens": 1}
+        return chunked(*events(message)[:-1], f"data: {json.dumps(chunk)}\n\n".encode(), DONE)
+
+    rounds = [billed(calls(recall(query="anything")), 100)] * recalls + [billed(says("Hi"), 200)]
+    agent.hears("Hello")
+    reply = await agent.gets(*rounds, stream=True, stream_options={"include_usage": True})
+    assert reply == says("Hi")
+    assert [chunk["usage"]["prompt_tokens"] for chunk in agent.chunks if chunk.get("usage")] == [
+        200
+    ]
+    assert agent.usage["prompt_tokens"] == 200

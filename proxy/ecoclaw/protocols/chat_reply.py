@@ -74,15 +74,29 @@ class ChatReply:
         match chunk:
             case {"error": error} if error:
                 current.failed = True
+            case {"choices": [choice], "usage": dict()} if self._trails(choice):
+                current.ending.append(self._in_one_reply(event, chunk))
+                return b""
             case {"choices": [{"delta": dict()} | {"finish_reason": str()} as choice]}:
                 current.finish = choice.get("finish_reason") or current.finish
                 if self._hide_recall and _is_known(choice.get("delta") or {}):
                     return self._delta(event, chunk, choice)
             case {"usage": dict()} if not chunk.get("choices"):
                 if self._wants_usage:
-                    current.ending.append(self._changed(chunk) if self._ended else event.raw)
+                    current.ending.append(self._in_one_reply(event, chunk))
                 return b""
         return event.raw
+
+    def _trails(self, choice: object) -> bool:
+        """Some gateways give the usage beside an empty choice, after the one that finished."""
+        if not (self._hide_recall and self._round.finish and isinstance(choice, dict)):
+            return False
+        delta = choice.get("delta") or {}
+        empty = isinstance(delta, dict) and not any(delta[name] for name in delta.keys() - {"role"})
+        return empty and not choice.get("finish_reason")
+
+    def _in_one_reply(self, event: sse.Event, chunk: Json) -> bytes:
+        return self._changed(chunk) if self._ended else event.raw
 
     def _delta(self, event: sse.Event, chunk: Json, choice: Json) -> bytes:
         current, finish = self._round, choice.get("finish_reason")
