@@ -5,6 +5,7 @@ import pytest
 
 from ecoclaw.errors import EcoClawError
 from ecoclaw_bench import logs
+from ecoclaw_bench.replay.sessions import join
 
 ASK, LOOK, DONE = "What is in café.txt?", "Let me look.", "It says hello."
 ARGUMENTS = {"path": "café.txt"}
@@ -89,6 +90,12 @@ LOGS = {
         }
     ],
 }
+LOGS["responses"] = [
+    [
+        MESSAGES[0],
+        *(event["payload"] for event in LOGS["codex"][2:] if event["type"] == "response_item"),
+    ]
+]
 SAVED = {
     "plain": str.encode,
     "byte-order mark": lambda log: log.encode("utf-8-sig"),
@@ -139,6 +146,22 @@ def test_a_gzip_file_cut_short_keeps_its_whole_lines(read):
 def test_another_encoding_is_a_warning(read):
     _, (warning,) = read(lines(LOGS["pi"]).encode("cp1252"))
     assert "line 2: not UTF-8" in warning
+
+
+@pytest.mark.parametrize("format", ["runs", "atif"])
+def test_tools_that_cannot_be_sent_as_they_are_do_not_stop_a_replay(tmp_path, format):
+    tools = [
+        {"name": "flat", "input_schema": {}},
+        {"type": "function", "function": {"name": "read", "description": "cut \ud83d"}},
+    ]
+    path = tmp_path / "log.json"
+    path.write_text(
+        json.dumps(LOGS[format][0] | {"tools": tools, "agent": {"tool_definitions": tools}})
+    )
+    (source,) = logs.read([path], print)
+    (session,) = join(source.runs, 1, None)
+    (tool,) = json.loads(session.tools.wire)
+    assert tool["function"] == {"name": "read", "description": "cut ?"}
 
 
 def test_half_an_emoji_is_replaced(read):

@@ -20,8 +20,7 @@ class Format:
 
 def _runs(events: Iterable[Json]) -> Iterator[Recorder]:
     for event in filter(RUNS.recognises, events):
-        tools = event.get("tools") or []
-        recorder = Recorder([tool for tool in tools if "name" in tool.get("function", ())])
+        recorder = Recorder(event.get("tools"))
         if event.get("system"):
             recorder.message({"role": "system", "content": event["system"]})
         for message in event["messages"]:
@@ -35,6 +34,17 @@ def _messages(events: Iterable[Json]) -> Iterator[Recorder]:
         if "role" in event:
             recorder.message(event)
     yield recorder
+
+
+def _items(events: Iterable[Json]) -> Iterator[Recorder]:
+    recorder, replies = Recorder(), 0
+    for item in filter(_is_item, events):
+        replies += _response_item(recorder, {"type": "message", **item}, replies)
+    yield recorder
+
+
+def _is_item(event: Json) -> bool:
+    return "role" in event or "call_id" in event
 
 
 def _pi(events: Iterable[Json]) -> Iterator[Recorder]:
@@ -76,11 +86,11 @@ def _codex(events: Iterable[Json]) -> Iterator[Recorder]:
                 if item.get("role") in ("system", "developer", "user"):
                     recorder.message(item)
         elif kind == "response_item":
-            replies += _codex_item(recorder, payload, replies)
+            replies += _response_item(recorder, payload, replies)
     yield recorder
 
 
-def _codex_item(recorder: Recorder, item: Json, reply_id: int) -> bool:
+def _response_item(recorder: Recorder, item: Json, reply_id: int) -> bool:
     """True if the item ends the model's reply, which nothing else in the log marks."""
     match item.get("type"):
         case "message":
@@ -133,6 +143,7 @@ RUNS = Format("runs with `messages`", lambda event: "messages" in event, _runs)
 FORMATS = (
     RUNS,
     Format("an array of messages", lambda event: "role" in event, _messages),
+    Format("an array of Responses items", _is_item, _items),
     Format("OpenClaw or pi", _wraps_message("message"), _pi),
     Format("Claude Code", _wraps_message("user", "assistant"), _claude_code),
     Format("Codex", lambda event: event.get("type") in ("session_meta", "response_item"), _codex),

@@ -35,7 +35,8 @@ class Recorder:
     """Keeps text, calls and results. Thinking, images and a call or result on its own are lost."""
 
     def __init__(self, tools: list[Json] | None = None) -> None:
-        self._tools = tools
+        functions = [tool for tool in tools or () if "name" in tool.get("function", ())]
+        self._tools: list[Json] = json.loads(_whole(json.dumps(functions, ensure_ascii=False)))
         self._said: list[_Said] = []
         self._open: dict[str, _Call] = {}
 
