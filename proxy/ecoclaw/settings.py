@@ -80,7 +80,7 @@ class Settings(Policy):
     """The largest request body, after decompression."""
     retention_days: float = Field(default=30, gt=0)
     """Delete a session that has been idle this long."""
-    max_store_mb: float = Field(default=2048, gt=0)
+    max_store_mb: float = Field(default=2048, gt=0, allow_inf_nan=False)
     """Above this size, delete the sessions that have been idle longest."""
 
     @model_validator(mode="before")
@@ -108,7 +108,9 @@ class Settings(Policy):
             return [pattern.strip() for pattern in given.split(",") if pattern.strip()]
         return given
 
-    @field_validator("upstream_api_key", "access_token", "admin_token", mode="before")
+    @field_validator(
+        "upstream_api_key", "estimator_api_key", "access_token", "admin_token", mode="before"
+    )
     @classmethod
     def _token(cls, given: Any) -> Any:
         """A secret that was read from a file often ends in a line break."""
@@ -133,12 +135,20 @@ class Settings(Policy):
     @field_validator("state_dir")
     @classmethod
     def _home(cls, given: Path) -> Path:
-        return given.expanduser()
+        return _at_home(given)
 
     @field_validator("upstream")
     @classmethod
     def _base_url(cls, given: str) -> str:
         return urls.base_url(given)
+
+    @field_validator("estimator_base_url")
+    @classmethod
+    def _estimator_url(cls, given: str | None) -> str | None:
+        """Or a slip would show only as a fallback to the local estimator on every turn."""
+        if given and not re.match(r"https?://[^/\s]", given := given.strip(), re.IGNORECASE):
+            raise ValueError("type a whole URL, such as http://localhost:8000/v1")
+        return given
 
     @field_validator("anthropic_upstream")
     @classmethod
@@ -150,6 +160,11 @@ def memory_key(given: str) -> str:
     if len(key := given.strip()) > 200 or not key.isprintable():
         raise ValueError("a memory key is at most 200 printable characters, in UTF-8")
     return key
+
+
+def _at_home(path: Path) -> Path:
+    """As in a shell, an unknown ~user is left as it is."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111 - Path.expanduser would raise
 
 
 def load(flags: Mapping[str, Any], config: Path | None = None) -> Settings:
@@ -173,7 +188,7 @@ def _read(file: Path | None) -> dict[str, Any]:
     if file is None:
         return {}
     try:
-        raw = file.read_bytes()
+        raw = _at_home(file).read_bytes()
         wide = raw.startswith((b"\xff\xfe", b"\xfe\xff"))  # as PowerShell writes
         return tomllib.loads(raw.decode("utf-16" if wide else "utf-8-sig"))
     except OSError as error:

@@ -48,6 +48,8 @@ def test_a_file_is_read_however_it_was_saved(encoding):
         ('upstream = "localhost:8000"', "upstream in ecoclaw.toml.*http://localhost:8000/v1"),
         ('estimator = "llm"', "estimator_model"),
         ('eviction = "coupled"', "estimator 'llm'"),
+        ('estimator_base_url = "localhost:8000"', "estimator_base_url in ecoclaw.toml.*whole URL"),
+        ("max_store_mb = inf", "max_store_mb in ecoclaw.toml"),
         ("port = ", "ecoclaw.toml is not valid TOML"),
     ],
 )
@@ -62,6 +64,21 @@ def test_a_bad_variable_is_refused_by_name(monkeypatch, name):
     monkeypatch.setenv(name, "banana")
     with pytest.raises(EcoClawError, match=name):
         load({})
+
+
+def test_paths_start_at_home_as_in_a_shell(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("ECOCLAW_CONFIG", "~/other.toml")
+    Path("other.toml").write_text('state_dir = "~/state"')
+    assert load({}).state_dir == tmp_path / "state"
+    assert load({"state_dir": "~no-such-user"}).state_dir == Path("~no-such-user")
+
+
+@pytest.mark.parametrize(
+    "name", ["upstream_api_key", "estimator_api_key", "access_token", "admin_token"]
+)
+def test_a_secret_read_from_a_file_loses_its_line_break(name):
+    assert getattr(load({name: "sk-1\r\n"}), name).get_secret_value() == "sk-1"
 
 
 def test_a_missing_file_is_refused_by_name():
