@@ -2,9 +2,12 @@
 
 import json
 import socket
+from importlib.metadata import version
 
 import pytest
 
+from ecoclaw.cli.stats import NEWEST
+from ecoclaw.settings import Settings
 from support import samples
 from support.command import ecoclaw, served
 from support.dialogue import RECALL, calls, recall, says, shell
@@ -119,3 +122,67 @@ async def test_purge_deletes_nothing_unless_told_what(rig, agent, arguments):
     status, printed = await ecoclaw("purge", *arguments, "--state-dir", rig.state_dir)
     assert (status, len(printed.splitlines())) == (1, 1)
     assert await rig.sessions()
+
+
+@pytest.mark.parametrize(
+    "command", [["stats"], ["purge", "--all"], ["memory", "list"], ["memory", "forget", "--all"]]
+)
+async def test_a_mistyped_state_folder_is_not_taken_for_an_empty_store(tmp_path, command):
+    status, printed = await ecoclaw(*command, "--state-dir", tmp_path / "slip")
+    assert status == 1
+    assert f"found no store in {tmp_path / 'slip'}" in printed
+    assert not (tmp_path / "slip").exists()
+
+
+async def test_stats_tells_what_was_saved_from_what_was_only_observed(rig):
+    async def printed():
+        await rig.total()
+        return (await ecoclaw("stats", "--state-dir", rig.state_dir))[1]
+
+    await rig.start(mode="observe")
+    await rig.agent().asks("Hello")
+    assert "Would have saved, net" in await printed()
+    await rig.start(mode="default")
+    await rig.agent().asks("Hello")
+    mixed = await printed()
+    assert "Saved, or would have in 1 observed request, net" in mixed
+    assert mixed.count("(observed)") == 1
+
+
+async def test_stats_does_not_blame_the_price_where_nothing_was_measured(rig):
+    await rig.agent(extra_headers={"x-ecoclaw-bypass": "1"}).asks("Hello")
+    await rig.total()
+    _, printed = await ecoclaw("stats", "--state-dir", rig.state_dir)
+    assert "Nothing was measured" in printed
+    assert "price" not in printed
+
+
+async def test_stats_says_when_it_lists_only_some_sessions(rig):
+    for number in range(NEWEST + 1):
+        await rig.agent().asks(f"Hello, number {number}")
+    await rig.total()
+    _, printed = await ecoclaw("stats", "--state-dir", rig.state_dir)
+    assert f"The newest {NEWEST} of {NEWEST + 1} sessions" in printed
+
+
+async def test_patterns_in_a_flag_are_separated_by_commas(rig):
+    async with served(rig, "--protect-tools", "edit_*, shell", "--protect-tools", "other"):
+        assert await rig.agent().shows(shell("make"), samples.oversized()) == samples.oversized()
+
+
+async def test_help_spells_out_every_flag_in_a_narrow_terminal(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    _, printed = await ecoclaw("serve", "--help")
+    assert {f"--{name.replace('_', '-')}" for name in Settings.model_fields} <= set(printed.split())
+
+
+async def test_the_version_can_be_asked_for():
+    assert await ecoclaw("--version") == (0, f"ecoclaw {version('ecoclaw')}\n")
+
+
+async def test_output_that_cannot_take_a_character_still_gets_the_rest(rig, monkeypatch):
+    await rig.agent(model="北京-1").asks("Hello")
+    await rig.total()
+    monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
+    status, printed = await ecoclaw("stats", "--state-dir", rig.state_dir)
+    assert (status, "??-1" in printed) == (0, True)

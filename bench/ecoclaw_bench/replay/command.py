@@ -10,6 +10,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from ecoclaw.cli.flags import with_settings
+from ecoclaw.cli.shell import counted
 from ecoclaw.errors import EcoClawError
 from ecoclaw.prices import Price, Prices
 from ecoclaw.settings import Settings
@@ -22,7 +23,6 @@ from ecoclaw_bench.replay.runner import Runner, distinct
 from ecoclaw_bench.replay.sessions import SESSION_RUNS, Setting, join
 from ecoclaw_bench.replay.tally import Group
 from ecoclaw_bench.report import replayed
-from ecoclaw_bench.report.document import counted
 
 MODEL = "gpt-5.4-mini"
 

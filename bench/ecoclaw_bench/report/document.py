@@ -61,10 +61,6 @@ def dollars(value: float | None) -> str:
     return NOTHING if value is None else f"${value:,.{2 if value >= 0.1 else 4}f}"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def colour(arm: str) -> str:
     """One for each family of arms."""
     families = {

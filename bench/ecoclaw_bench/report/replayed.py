@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from statistics import fmean
 
+from ecoclaw.cli.shell import counted
 from ecoclaw_bench.replay.results import Part, Replay, Row
 from ecoclaw_bench.report import sizes
 from ecoclaw_bench.report.chart import Axis, Chart, Point, Series
@@ -17,7 +18,6 @@ from ecoclaw_bench.report.document import (
     Section,
     Table,
     colour,
-    counted,
     dollars,
     number,
     percent,

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
+from ecoclaw.cli.shell import counted
 from ecoclaw_bench.live.display import measures
 from ecoclaw_bench.live.results import DIRECT, SCRIPTED, Interval, Results, Step, Summary
 from ecoclaw_bench.report import sizes
@@ -13,7 +14,6 @@ from ecoclaw_bench.report.document import (
     Section,
     Table,
     colour,
-    counted,
     dollars,
     number,
     percent,

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from ecoclaw.cli.shell import counted
 from ecoclaw_bench.overhead.results import OURS, Load, Overhead, Size, Soak
 from ecoclaw_bench.report.chart import Axis, Chart, Point, Series
 from ecoclaw_bench.report.document import (
@@ -12,7 +13,6 @@ from ecoclaw_bench.report.document import (
     Figure,
     Section,
     Table,
-    counted,
     number,
 )
 

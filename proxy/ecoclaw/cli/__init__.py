@@ -1,26 +1,13 @@
 """The `ecoclaw` command. Each subcommand is one file, and imports what it needs when it runs."""
 
-import sys
+from ecoclaw.cli import demo, doctor, memory, purge, run, serve, shell, stats
 
-import typer
-
-from ecoclaw.cli import demo, doctor, memory, purge, run, serve, stats
-from ecoclaw.errors import EcoClawError
-
-app = typer.Typer(
-    help="Make an LLM agent's long sessions cheap, with nothing lost.",
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-)
+app = shell.commands("Make an LLM agent's long sessions cheap, with nothing lost.")
 for command in (serve.serve, demo.demo, stats.stats, doctor.doctor, purge.purge):
-    app.command()(command)
-app.command(context_settings=run.OWN_OPTIONS_FIRST)(run.run)
+    shell.add(app, command)
+shell.add(app, run.run, context_settings=run.OWN_OPTIONS_FIRST)
 app.add_typer(memory.app, name="memory")
 
 
 def main() -> None:
-    try:
-        app(prog_name="ecoclaw")
-    except EcoClawError as error:
-        sys.exit(f"ecoclaw: {error}")
+    shell.start(app, "ecoclaw")

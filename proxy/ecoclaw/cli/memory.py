@@ -1,15 +1,14 @@
-import asyncio
 import json
-from contextlib import aclosing
 from typing import Annotated
 
 import msgspec
 import typer
 
 from ecoclaw.cli.flags import STORE, with_settings
+from ecoclaw.cli.shell import counted
+from ecoclaw.cli.stored import in_store
 from ecoclaw.errors import EcoClawError
 from ecoclaw.settings import Settings
-from ecoclaw.store import Memory, open_store
 
 SHOWN = 70  # characters of a request
 
@@ -32,7 +31,8 @@ def list_memories(
     """Show memories, newest first."""
     from ecoclaw.memories import decode
 
-    found = [(m.scope, decode(m)) for m in asyncio.run(_memories(settings, of_tenant, key))]
+    kept = in_store(settings, lambda store: store.memories(of_tenant, key))
+    found = [(memory.scope, decode(memory)) for memory in kept]
     if as_json:
         print(json.dumps([{"key": k, **msgspec.to_builtins(work)} for k, work in found], indent=2))
     elif not found:
@@ -55,17 +55,7 @@ def forget(
     """Delete one memory, those of a key, or those of a tenant."""
     if (key is not None) == everything:
         raise EcoClawError("name a key, or a key and an id, or else give --all")
-    count = asyncio.run(_forget(settings, of_tenant, key, id))
+    count = in_store(settings, lambda store: store.forget(of_tenant, key, id))
     if not count and not everything:
         raise EcoClawError("there is no such memory; `ecoclaw memory list` gives keys and ids")
-    print(f"Deleted {count} {'memory' if count == 1 else 'memories'}.")
-
-
-async def _memories(settings: Settings, tenant: str, key: str | None) -> list[Memory]:
-    async with aclosing(await open_store(settings)) as store:
-        return await store.memories(tenant, key)
-
-
-async def _forget(settings: Settings, tenant: str, key: str | None, id: str | None) -> int:
-    async with aclosing(await open_store(settings)) as store:
-        return await store.forget(tenant, key, id)
+    print(f"Deleted {counted(count, 'memory', 'memories')}.")

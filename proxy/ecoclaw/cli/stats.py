@@ -1,6 +1,5 @@
-import asyncio
 import json
-from contextlib import aclosing
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Annotated, Any
 
@@ -8,9 +7,10 @@ import typer
 
 from ecoclaw.bookkeeper import report
 from ecoclaw.cli.flags import STORE, with_settings
+from ecoclaw.cli.shell import counted
+from ecoclaw.cli.stored import in_store
 from ecoclaw.errors import EcoClawError
 from ecoclaw.settings import Settings
-from ecoclaw.store import open_store
 
 NEWEST = 20
 _COUNTS = ("received", "sent", "cached")
@@ -23,55 +23,79 @@ def stats(
     as_json: Annotated[bool, typer.Option("--json", help="Print every figure as JSON.")] = False,
 ) -> None:
     """Show what was saved, net of cache misses, recall and the estimator."""
-    found = asyncio.run(_report(settings, session))
+    found = in_store(settings, lambda store: report(store, session))
     if session and not found["sessions"]:
         raise EcoClawError(f"there is no session {session}; `ecoclaw stats` lists them")
     if as_json:
         print(json.dumps(found, indent=2))
     elif not found["sessions"]:
         print("No requests yet. Run `ecoclaw serve`, and point OPENAI_BASE_URL at it.")
+    elif session:
+        _print("time", "note", map(_request, found["requests"]), summary(found["total"]))
     else:
-        _print(found["requests"] if session else found["sessions"][:NEWEST], found["total"])
+        sessions, words = found["sessions"], summary(found["total"])
+        if len(sessions) > NEWEST:
+            words = f"The newest {NEWEST} of {len(sessions):,} sessions. Over them all:\n{words}"
+        _print("session", "model", map(_session, sessions[:NEWEST]), words)
 
 
-async def _report(settings: Settings, session: str | None) -> dict[str, Any]:
-    async with aclosing(await open_store(settings)) as store:
-        return await report(store, session)
+def _session(row: dict[str, Any]) -> list[str]:
+    remark = " (observed)" if row["observed"] else ""
+    if not row["sent_tokens"]:
+        remark = f" ({row['requests']:,} not measured)"
+    return [row["session"], *_figures(row), (row["model"] + remark).strip()]
 
 
-def _print(rows: list[dict[str, Any]], total: dict[str, Any]) -> None:
+def _request(row: dict[str, Any]) -> list[str]:
+    note = f"checkpoint: {row['note']}" if row["checkpoints"] else row["note"]
+    return [f"{datetime.fromtimestamp(row['time']):%H:%M:%S}", *_figures(row), note]
+
+
+def _figures(row: dict[str, Any]) -> list[str]:
+    return [*(f"{row[f'{name}_tokens']:,}" for name in _COUNTS), _money(row["saved_dollars"])]
+
+
+def _print(first: str, last: str, rows: Iterable[list[str]], words: str) -> None:
     from rich import box
     from rich.console import Console
     from rich.table import Column, Table
-    from rich.text import Text
 
-    by_request = "note" in rows[0]
     figures = (Column(name, justify="right", no_wrap=True) for name in (*_COUNTS, "saved"))
-    first = Column("time" if by_request else "session", no_wrap=True)
-    table = Table(first, *figures, "note" if by_request else "model", box=box.SIMPLE_HEAD)
+    table = Table(Column(first, no_wrap=True), *figures, last, box=box.SIMPLE_HEAD)
     for row in rows:
-        label = f"{datetime.fromtimestamp(row['time']):%H:%M:%S}" if by_request else row["session"]
-        counts = (f"{row[f'{name}_tokens']:,}" for name in _COUNTS)
-        table.add_row(
-            label, *counts, _money(row["saved_dollars"]), Text(row.get("note", row["model"]))
-        )
-    Console().print(table, summary(total), markup=False, highlight=False)
+        table.add_row(*row)
+    console = Console(markup=False, highlight=False, emoji=False)
+    console.print(table)
+    console.print(words, soft_wrap=True)
 
 
 def summary(total: dict[str, Any]) -> str:
-    saved = "Would have saved" if total["observed"] else "Saved"
+    return (
+        f"{_savings(total)}\n"
+        f"{total['requests']:,} requests, {counted(total['checkpoints'], 'checkpoint')},"
+        f" {counted(total['cache_misses'], 'unexpected cache miss', 'unexpected cache misses')},"
+        f" {counted(total['fallbacks'], 'fallback')}.\n"
+        f"{counted(total['recalls'], 'recall')} took {total['recall_tokens']:,} tokens,"
+        f" and the estimator {total['estimator_tokens']:,}."
+    )
+
+
+def _savings(total: dict[str, Any]) -> str:
+    if not total["sent_tokens"]:
+        return "Nothing was measured: each request failed, or was passed on unread."
+    saved = "Saved"
+    if total["observed"] == total["requests"]:
+        saved = "Would have saved"
+    elif total["observed"]:
+        saved = f"Saved, or would have in {counted(total['observed'], 'observed request')}"
     share = total["saved_tokens"] / max(total["received_tokens"], 1)
     money = "no price is known for this model (set input_price)"
     if total["direct_dollars"]:
         money = f"{_money(total['saved_dollars'])} of {_money(total['direct_dollars'])}"
-        money += f" ({total['saved_dollars'] / total['direct_dollars']:.0%})"
+        money += f" ({total['saved_dollars'] / total['direct_dollars']:z.0%})"
     return (
         f"{saved}, net: {total['saved_tokens']:,} of {total['received_tokens']:,} tokens"
-        f" ({share:.0%}); {money}.\n"
-        f"{total['requests']:,} requests, {total['checkpoints']:,} checkpoints,"
-        f" {total['cache_misses']:,} unexpected cache misses, {total['fallbacks']:,} fallbacks.\n"
-        f"{total['recalls']:,} recalls took {total['recall_tokens']:,} tokens,"
-        f" and the estimator {total['estimator_tokens']:,}."
+        f" ({share:z.0%}); {money}."
     )
 
 

@@ -34,7 +34,8 @@ def introduce(console: Console) -> None:
 
 def conclude(console: Console, direct: list[Outcome], proxied: list[Outcome]) -> None:
     same = sum(one.answer == other.answer for one, other in zip(direct, proxied, strict=True))
-    console.print(_growth(direct, proxied), "", _follow_up(proxied[-1]), "", sep="\n")
+    cell = "#" if console.options.ascii_only else "■"
+    console.print(_growth(direct, proxied, cell), "", _follow_up(proxied[-1]), "", sep="\n")
     console.print(_bill(direct, proxied))
     console.print(
         f"\n{same} of {len(direct)} answers are the same both ways. These figures are for this"
@@ -49,7 +50,7 @@ def _table(title: str) -> Table:
     )
 
 
-def _growth(direct: list[Outcome], proxied: list[Outcome]) -> Table:
+def _growth(direct: list[Outcome], proxied: list[Outcome], cell: str) -> Table:
     table = _table("Tokens in the prompt at the end of each task")
     for heading in ("Task", "Direct", "Through EcoClaw"):
         table.add_column(heading, no_wrap=True)
@@ -57,7 +58,7 @@ def _growth(direct: list[Outcome], proxied: list[Outcome]) -> Table:
 
     def bar(outcome: Outcome, colour: str) -> Text:
         tokens = outcome.charges[-1].prompt
-        return Text.assemble(f"{tokens:6,} ", ("■" * max(1, BAR * tokens // largest), colour))
+        return Text.assemble(f"{tokens:6,} ", (cell * max(1, BAR * tokens // largest), colour))
 
     for one, other in zip(direct, proxied, strict=True):
         table.add_row(one.task, bar(one, "red"), bar(other, "green"))

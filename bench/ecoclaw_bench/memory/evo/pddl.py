@@ -7,12 +7,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from ecoclaw.cli.shell import counted
 from ecoclaw.errors import EcoClawError
 from ecoclaw_bench.live.checkout import read_text
 from ecoclaw_bench.live.errors import ToolError
 from ecoclaw_bench.memory.evo.problem import Episode
 from ecoclaw_bench.output import warn
-from ecoclaw_bench.report.document import counted
 
 SOURCE = "the folder pddlgym/pddl of https://github.com/tomsilver/pddlgym (--data pddl=FOLDER)"
 

@@ -29,12 +29,13 @@ function tile(label, value, detail, kind = "") {
 }
 
 export function tiles(total) {
-  const saved = total.observed ? "Would have saved" : "Saved";
+  const observed = total.observed < total.requests ? "Saved or would have" : "Would have saved";
+  const saved = total.observed ? observed : "Saved";
   const bill = total.direct_dollars
     ? tile(`${saved}, net`, money(total.saved_dollars),
       `${share(total.saved_dollars, total.direct_dollars)} of ${money(total.direct_dollars)}`,
       sign(total.saved_dollars))
-    : tile(`${saved}, net`, "–", "no price known: set input_price");
+    : tile(`${saved}, net`, "–", total.sent_tokens ? "no price known: set input_price" : "nothing measured");
   return html("div", { class: "tiles" },
     bill,
     tile(`${saved}, in tokens`, short(total.saved_tokens),
