@@ -11,10 +11,9 @@ from rich.console import Console
 from rich.progress import Progress
 
 from ecoclaw.errors import EcoClawError
+from ecoclaw_bench.live.results import FILE as RESULTS
 from ecoclaw_bench.report import render
 from ecoclaw_bench.report.document import Document
-
-RESULTS = "results.json"
 
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help=f"Write {RESULTS} here.")]
 
@@ -39,6 +38,15 @@ def prepare(folder: Path | None) -> None:
             folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise EcoClawError(f"cannot make the folder {folder}: {error.strerror}") from None
+    if folder and _kind(folder / RESULTS) == "live":
+        raise EcoClawError(f"{folder} holds a live run, which was paid for; choose another --out")
+
+
+def _kind(file: Path) -> object:
+    try:
+        return msgspec.json.decode(file.read_bytes(), type=dict).get("kind")
+    except (OSError, msgspec.DecodeError):
+        return None
 
 
 def write(path: Path, text: str) -> None:

@@ -217,3 +217,11 @@ def test_a_model_of_unknown_price_gets_shares_but_no_dollars(tmp_path):
 def test_bad_options_are_named(tmp_path, arguments, cause):
     with pytest.raises(EcoClawError, match=cause):
         replay(tmp_path, *arguments)
+
+
+def test_the_results_of_a_live_run_are_not_overwritten(tmp_path):
+    paid_for = '{"kind": "live"}'
+    (tmp_path / "results.json").write_text(paid_for)
+    with pytest.raises(EcoClawError, match="holds a live run"):
+        replay(tmp_path, "--arms", "direct")
+    assert (tmp_path / "results.json").read_text() == paid_for

@@ -4,9 +4,10 @@ import os
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from dataclasses import dataclass
+from typing import get_args
 
 import openai
-from pydantic import ValidationError
+from pydantic import SecretStr, ValidationError
 from yarl import URL
 
 from ecoclaw import settings
@@ -22,7 +23,12 @@ from ecoclaw_bench.replay.arms import Ours, catalogue
 RETRIES = 4
 NAMED = {arm.name: dict(arm.way.settings) for arm in catalogue({}) if isinstance(arm.way, Ours)}
 
-_NOT_FOR_AN_ARM = {"upstream", "host", "port", "state_dir", "estimator_api_key"}
+# Nor any secret, since an arm's settings are written into the results.
+_NOT_FOR_AN_ARM = {"upstream", "host", "port", "state_dir"} | {
+    name
+    for name, field in settings.Settings.model_fields.items()
+    if SecretStr in get_args(field.annotation)
+}
 
 
 def parse(specs: Sequence[str], turnbatches: str, shared: Json) -> list[Arm]:

@@ -8,7 +8,7 @@ from typer import Argument
 
 from ecoclaw.errors import EcoClawError
 from ecoclaw_bench import output
-from ecoclaw_bench.live.results import Results
+from ecoclaw_bench.live.results import FILE, Results
 from ecoclaw_bench.logs.files import values
 from ecoclaw_bench.overhead.results import Load, Overhead
 from ecoclaw_bench.replay.results import Replay
@@ -20,7 +20,7 @@ def report(
     folder: Annotated[Path, Argument(metavar="DIR", help="What --out named in another command.")],
 ) -> None:
     """Write a folder's results as Markdown and as one self-contained HTML page."""
-    file = folder if folder.is_file() else folder / output.RESULTS
+    file = folder if folder.is_file() else folder / FILE
     for name, text in render.files(_document(file)).items():
         output.write(file.with_name(name), text)
         print(f"Wrote {file.with_name(name)}")

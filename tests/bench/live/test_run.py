@@ -211,6 +211,8 @@ async def test_another_commands_results_are_not_overwritten(bench):
         ({"arm": None, "turnbatch": "0"}, "turnbatch: .*greater"),
         ({"turnbatch": "1"}, "needs an arm"),
         ({"settings": ["estimator_api_key=k"]}, "estimator_api_key cannot be set"),
+        ({"settings": ["upstream_api_key=k"]}, "upstream_api_key cannot be set"),
+        ({"arm": ["full,access-token=k"]}, "access_token cannot be set"),
         ({"settings": ["input_price=cheap"]}, "input_price"),
         ({"settings": None, "max_dollars": 1}, "needs a price"),
         ({"max_dollars": float("nan")}, "--max-dollars"),
