@@ -19,6 +19,9 @@ def serve(settings: Settings) -> None:
 
 
 def _greet(settings: Settings, url: str, store: str) -> None:
+    from ecoclaw.agents import running
+
+    running.announce(settings, url)
     upstream = settings.upstream.partition("?")[0]  # a query may hold a key
     print(
         f"ecoclaw is forwarding to {upstream}"
