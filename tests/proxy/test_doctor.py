@@ -1,6 +1,8 @@
 """`ecoclaw doctor`."""
 
 import socket
+import sqlite3
+from contextlib import closing
 
 import pytest
 from aiohttp import web
@@ -59,6 +61,18 @@ async def test_every_problem_is_told_in_one_go(rig, tmp_path):
     assert status == 1
     for said in ("cannot write to the state folder", "cannot listen", "cannot be reached"):
         assert said in printed
+
+
+async def test_damage_deep_in_the_store_is_found(rig, tmp_path):
+    folder, rows = tmp_path / "other", [(f"z{n}", b"lost" * 99) for n in range(99)]
+    assert not await problems(rig, state_dir=folder)
+    with closing(sqlite3.connect(file := folder / "ecoclaw.db")) as db, db:
+        db.executemany("INSERT INTO meta VALUES (?, ?)", rows)
+    whole = bytearray(file.read_bytes())
+    page = whole.index(b"z50lost") // 4096 * 4096
+    whole[page : page + 4096] = b"\xff" * 4096
+    file.write_bytes(whole)
+    assert "is damaged" in await problems(rig, state_dir=folder)
 
 
 async def test_the_base_url_variables(rig, monkeypatch):

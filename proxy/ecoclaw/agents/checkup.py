@@ -5,9 +5,11 @@ The upstream is asked only for its list of models, and with no key but `upstream
 
 import asyncio
 import os
+import sqlite3
 import urllib.request
 from collections.abc import Iterator
-from contextlib import aclosing, suppress
+from contextlib import aclosing, closing, suppress
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Literal, NamedTuple, cast
 
@@ -70,7 +72,20 @@ async def _store(settings: Settings) -> Finding:
             size = await store.size() / 1e6
     except EcoClawError as error:
         return Finding("problem", f"Store: {error}")
+    if not settings.store and not await asyncio.to_thread(_is_whole, Path(store.location)):
+        return Finding(
+            "problem",
+            f"The store {store.location} is damaged."
+            " Stop ecoclaw and move its files aside to start afresh.",
+        )
     return Finding("ok", f"The store {store.location} can be written, and holds {size:,.1f} MB.")
+
+
+def _is_whole(file: Path) -> bool:
+    """SQLite notices a damaged page only when it reads it, and a ping reads few."""
+    with suppress(sqlite3.DatabaseError), closing(sqlite3.connect(file)) as db:
+        return db.execute("PRAGMA quick_check(1)").fetchall() == [("ok",)]
+    return False
 
 
 async def _listener(settings: Settings, found: running.Running | None) -> Finding:
