@@ -12,6 +12,7 @@ from pathlib import Path
 
 import aiohttp
 import pytest
+from aiohttp import web
 
 from ecoclaw.agents import agent_of, running
 from ecoclaw.agents.launch import Launch
@@ -53,7 +54,41 @@ async def test_the_savings_are_this_runs_and_the_exit_code_is_the_agents(rig, ag
     rig.upstream.will(says("Good day."))
     status, printed = await ecoclaw(*options(rig), sys.executable, "-c", ASKS, "--help")
     assert status == 7
-    assert "Good day." in printed and "['--help']" in printed and "\n1 requests" in printed
+    assert "Good day." in printed and "['--help']" in printed and "\n1 request" in printed
+
+
+async def test_a_broken_store_is_told_once_when_the_agent_has_ended(upstream, tmp_path):
+    (tmp_path / "ecoclaw.db").write_text("not a database " * 20)
+    upstream.will(says("Good day."))
+    flags = ("--upstream", upstream.url, "--state-dir", tmp_path)
+    status, printed = await ecoclaw("run", *flags, sys.executable, "-c", ASKS)
+    before, _, after = printed.partition("Good day.")
+    assert status == 7
+    assert "cannot use the store" not in before and after.count("cannot use the store") == 1
+
+
+async def test_refused_requests_are_not_taken_for_a_missing_price(rig):
+    rig.upstream.will(web.json_response({"error": {"message": "wrong key"}}, status=401))
+    _, printed = await ecoclaw(*options(rig), sys.executable, "-c", ASKS)
+    assert "every request (1) failed" in printed and "input_price" not in printed
+
+
+async def test_the_agents_own_base_url_becomes_the_upstream(rig, monkeypatch):
+    async with ChatUpstream().serving() as own:
+        own.will(says("Good day."))
+        monkeypatch.setenv("OPENAI_BASE_URL", own.url)
+        _, printed = await ecoclaw(*options(rig), sys.executable, "-c", ASKS)
+    assert f"forwarding to {own.url}" in printed and "\n1 request" in printed
+    assert len(own.requests) == 1 and not rig.upstream.requests
+
+
+async def test_settings_that_a_running_proxy_lacks_are_not_dropped_in_silence(rig, monkeypatch):
+    async with served(rig):
+        monkeypatch.setenv("OPENAI_BASE_URL", str(rig.client.base_url))
+        _, alike = await ecoclaw(*options(rig), "true")
+        _, unlike = await ecoclaw(*options(rig), "--mode", "observe", "true")
+    assert "the running proxy" in alike and "its own settings, not" not in alike
+    assert "its own settings, not" in unlike
 
 
 async def test_a_signal_is_passed_on_and_silence_is_explained(rig):

@@ -66,7 +66,7 @@ class Proxies:
             self.is_running_at(base) or (leads_there(messages) and found.honours(settings))
         ):
             name, start = (
-                f"the running proxy at {found.url}",
+                found.described(self._settings),
                 partial(self._tap, found.url, leads_there),
             )
         else:  # a query may hold a key

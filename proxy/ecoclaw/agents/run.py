@@ -19,6 +19,7 @@ from ecoclaw.agents.proxies import Proxies
 from ecoclaw.errors import EcoClawError
 from ecoclaw.settings import Settings
 
+MOST_WARNINGS = 3
 _TYPED = ("SIGINT", "SIGQUIT")  # a terminal sends these to the agent as well as to us
 _PASSED_ON = (*_TYPED, "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2")
 
@@ -27,10 +28,25 @@ class Outcome(NamedTuple):
     status: int  # as a shell gives it
     accounts: list[Account]
     missed: str  # why there may have been no request
+    warnings: list[str]
+
+
+class _Held(logging.Handler):
+    """The terminal is the agent's, so warnings wait until it has ended."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self.first: list[str] = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        text = record.getMessage()
+        if len(self.first) < MOST_WARNINGS and not any(each in text for each in self.first):
+            self.first.append(text)
 
 
 async def run(settings: Settings, command: list[str]) -> Outcome:
-    logging.getLogger().addHandler(logging.NullHandler())  # the terminal is the agent's
+    logging.getLogger().addHandler(logging.NullHandler())  # for what libraries have to say
+    logging.getLogger("ecoclaw").addHandler(held := _Held())
     agent, program = agent_of(command[0]), located(command[0])
     async with AsyncExitStack() as stack:
         scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="ecoclaw-run-"))
@@ -40,7 +56,8 @@ async def run(settings: Settings, command: list[str]) -> Outcome:
         print(f"ecoclaw: {proxies.described()}", file=sys.stderr, flush=True)
         with _started(launch) as process:
             status = await asyncio.to_thread(process.wait)
-    return Outcome(status if status >= 0 else 128 - status, proxies.accounts, agent.MISSED)
+    status = status if status >= 0 else 128 - status
+    return Outcome(status, proxies.accounts, agent.MISSED, held.first)
 
 
 def _keep_loopback_direct(env: dict[str, str]) -> None:

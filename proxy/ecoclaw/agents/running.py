@@ -34,6 +34,10 @@ class Running:
         names -= {"upstream", "anthropic_upstream"}
         return all(self.digests.get(name) == _digest(getattr(settings, name)) for name in names)
 
+    def described(self, settings: Settings) -> str:
+        caveat = "" if self.honours(settings) else " (with its own settings, not this run's)"
+        return f"the running proxy at {self.url}{caveat}"
+
 
 def announce(settings: Settings, url: str) -> None:
     values = dict(settings) | {"anthropic_upstream": messages_base(settings)}

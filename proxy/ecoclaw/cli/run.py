@@ -27,8 +27,15 @@ def run(
     for name in Totals.__struct_fields__:
         known = [value for each in outcome.accounts if (value := getattr(each, name)) is not None]
         total[name] = sum(known)
-    if total["requests"]:
-        print(f"ecoclaw: {summary(total)}", file=sys.stderr)
+    if not total["requests"]:
+        ending = f"no request arrived from {command[0]}. {outcome.missed}"
+    elif not total["received_tokens"]:
+        ending = (
+            f"no savings to report: every request ({total['requests']:,}) failed or went uncounted."
+            " `ecoclaw doctor` checks the upstream."
+        )
     else:
-        print(f"ecoclaw: no request arrived from {command[0]}. {outcome.missed}", file=sys.stderr)
+        ending = summary(total)
+    for line in (*outcome.warnings, ending):
+        print(f"ecoclaw: {line}", file=sys.stderr)
     raise typer.Exit(outcome.status)
