@@ -3,6 +3,7 @@
 import asyncio
 import subprocess
 import sys
+from pathlib import Path
 
 import anthropic
 import openai
@@ -21,6 +22,8 @@ LOG = samples.oversized()
 WANTED = samples.line(LOG, 1200)
 RUN = shell("make")
 HISTORY = [user("Build it."), calls(RUN), result(RUN, LOG)]
+DOCS = (Path(__file__).parents[2] / "docs/python.md").read_text()
+EXAMPLE = DOCS.split("```")[1].removeprefix("python")
 
 
 @pytest.fixture
@@ -102,6 +105,17 @@ async def test_messages(eco):
         )
     assert WANTED in upstream.last.result_of(search)
     assert [block.text for block in reply.content] == ["Hm.", "Found it."]
+
+
+async def test_the_example_in_the_docs(upstream, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("ECOCLAW_STATE_DIR", str(tmp_path))
+    monkeypatch.setenv("OPENAI_BASE_URL", upstream.url)
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    upstream.will(calls(recall(query="01200 ")), says("Found it."))
+    history = list(HISTORY)
+    await asyncio.to_thread(exec, EXAMPLE, {"messages": history, "tools": TOOLS})
+    assert history[:-1] == HISTORY and history[-1].content == "Found it."
 
 
 async def test_mistakes_are_named(eco, upstream):
