@@ -59,7 +59,7 @@ def session():
         yield user(f"New task: read the {name} logs.")
         for number in range(files):
             yield calls(call := read(f"{name}-{number}.log"))
-            yield result(call, samples.log(10, seed=f"{name}{number}"))
+            yield result(call, samples.log(6, seed=f"{name}{number}"))
         yield says("I have read them all.")
 
 
@@ -78,7 +78,8 @@ async def counts(client):
 
 async def test_the_prefix_is_reused_between_checkpoints_and_across_midnight(llama, tmp_path):
     direct, accounts = await counts(llama), []
-    settings = Settings(upstream=str(llama.base_url), state_dir=tmp_path, port=0)
+    # A session that a small machine can read is too short for a checkpoint to pay, so force one.
+    settings = Settings(upstream=str(llama.base_url), state_dir=tmp_path, port=0, cache_aware=False)
     async with serving(settings) as proxy:
         proxy.engine.books.watchers.append(accounts.append)
         through = await counts(llama.with_options(base_url=proxy.url))
