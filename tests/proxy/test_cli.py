@@ -155,6 +155,7 @@ async def test_stats_does_not_blame_the_price_where_nothing_was_measured(rig):
     _, printed = await ecoclaw("stats", "--state-dir", rig.state_dir)
     assert "Nothing was measured" in printed
     assert "price" not in printed
+    assert "\n1 request, 0 checkpoints" in printed
 
 
 async def test_stats_says_when_it_lists_only_some_sessions(rig):

@@ -72,7 +72,7 @@ def _print(first: str, last: str, rows: Iterable[list[str]], words: str) -> None
 def summary(total: dict[str, Any]) -> str:
     return (
         f"{_savings(total)}\n"
-        f"{total['requests']:,} requests, {counted(total['checkpoints'], 'checkpoint')},"
+        f"{counted(total['requests'], 'request')}, {counted(total['checkpoints'], 'checkpoint')},"
         f" {counted(total['cache_misses'], 'unexpected cache miss', 'unexpected cache misses')},"
         f" {counted(total['fallbacks'], 'fallback')}.\n"
         f"{counted(total['recalls'], 'recall')} took {total['recall_tokens']:,} tokens,"

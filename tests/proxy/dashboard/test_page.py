@@ -82,6 +82,14 @@ async def test_prompt_text_stays_text_and_a_long_original_comes_whole(rig, page)
     assert await page.title() == "EcoClaw"
 
 
+async def test_real_savings_are_not_called_observed(rig, page):
+    for mode, label in (("observe", "Would have saved"), ("default", "Saved or would have")):
+        await rig.start(mode=mode)
+        await rig.agent().asks("Hello")
+        await opens(rig, page)
+        await expect(page.locator(".tile").first).to_contain_text(f"{label}, net")
+
+
 async def test_it_asks_for_the_admin_token(rig, agent, page):
     await rig.start(admin_token="the-adm1n-t0ken")
     await agent.asks("Hello")
