@@ -147,7 +147,8 @@ class Opencode(Client):
         stage.env |= {f"OPENCODE_DISABLE_{name}": "1" for name in quiet}
         stage.env["npm_config_offline"] = "true"
         options = {"baseURL": stage.url, "apiKey": "{env:OPENAI_API_KEY}"}
-        mine = {"npm": "@ai-sdk/openai-compatible", "options": options, "models": {"scripted": {}}}
+        models = {"scripted": {"limit": {"context": 200_000, "output": 8_000}}}
+        mine = {"npm": "@ai-sdk/openai-compatible", "options": options, "models": models}
         config = {"$schema": "https://opencode.ai/config.json", "provider": {"mine": mine}}
         stage.write(".config/opencode/opencode.jsonc", f"// my settings\n{json.dumps(config)}")
 

@@ -26,6 +26,7 @@ class Stage:
         self.home, self.work, self.state = (folder / name for name in ("home", "work", "state"))
         self.upstream, self.url = upstream, upstream.url
         self.play = deque()  # the model's replies, or functions from a request to one
+        self.encore = None  # the reply to every request once the play is over, if any is allowed
         self.asked = []  # the requests that took a reply from the play
         self.files = {}
         self.checkpoints = self.recalls = 0
@@ -66,8 +67,8 @@ class Stage:
         assert {file: file.read_text() for file in self.files} == self.files
         if wrapped:
             assert " 0 fallbacks" in errors
-            self.checkpoints += int(re.search(r"(\d+) checkpoints", errors)[1])
-            self.recalls += int(re.search(r"(\d+) recalls", errors)[1])
+            self.checkpoints += int(re.search(r"(\d+) checkpoint", errors)[1])
+            self.recalls += int(re.search(r"(\d+) recall", errors)[1])
         return output
 
     def _reply(self, seen):
@@ -78,9 +79,8 @@ class Stage:
             return says("Records")
         assert KEY in (seen.headers.get("authorization", "") + seen.headers.get("x-api-key", ""))
         self.asked.append(seen)
-        if not self.play:
+        if not (reply := self.play.popleft() if self.play else self.encore):
             return web.json_response({"error": {"message": "the play is over"}}, status=400)
-        reply = self.play.popleft()
         return reply(seen) if callable(reply) else reply
 
     @property

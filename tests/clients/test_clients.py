@@ -1,4 +1,4 @@
-"""Each real client goes through four tasks, an eviction and a hidden recall."""
+"""Each real client goes through four tasks, an eviction and a hidden recall. Some also compact."""
 
 import json
 import re
@@ -9,8 +9,9 @@ import pytest
 
 from clients import setups
 from clients.stage import Stage
+from ecoclaw_policies import harness
 from support import samples
-from support.dialogue import RECALL, calls, recall
+from support.dialogue import RECALL, calls, recall, says, text_of
 
 CLIENTS = (
     setups.ClaudeCode,
@@ -24,6 +25,13 @@ CLIENTS = (
     setups.Pi,
     setups.PiWithAnthropic,
 )
+SUMMARIES = {  # how each asks for one
+    setups.ClaudeCode: "CRITICAL: Respond with TEXT ONLY",
+    setups.Codex: "compaction_trigger",
+    setups.CodexWithAProvider: "CONTEXT CHECKPOINT COMPACTION",
+    setups.OpenClaw: "Pre-compaction memory flush",
+    setups.Opencode: "<conversation>",
+}
 FILES = ("harbour.log", "orchard.log", "foundry.log")
 
 
@@ -72,13 +80,64 @@ async def test_a_session_is_evicted_and_recalled_unseen(client):
         assert RECALL not in stage.asked[-1].tools
 
 
+def overfill(upstream):
+    """The next reply says that the window is full, which is what clients compact by."""
+    name = "_usage" if hasattr(upstream, "_usage") else "_bill"
+
+    def inflated(*arguments):
+        delattr(upstream, name)
+        usage = getattr(upstream, name)(*arguments)
+        counts = usage.keys() & {"input_tokens", "prompt_tokens", "total_tokens"}
+        return usage | {count: usage[count] + 990_000 for count in counts}
+
+    setattr(upstream, name, inflated)
+
+
+def summary(seen):
+    if b"compaction_trigger" in seen.raw:
+        return {"native": [{"type": "compaction", "encrypted_content": "sealed"}]}
+    return says("<summary>Lines were counted.</summary>")
+
+
+@pytest.mark.parametrize("client", SUMMARIES, indirect=True, ids=lambda client: client.__name__)
+async def test_a_clients_own_summary_is_no_new_task(client):
+    stage = client.stage
+    stage.env["ECOCLAW_CACHE_AWARE"] = "false"  # whatever may leave does so at once
+    stage.upstream.thinks = False  # no reasoning comes with a compaction item
+    stage.encore = summary
+    task, (shell, answer) = reading(client, FILES[0])
+
+    def when_full(seen):
+        overfill(stage.upstream)
+        return answer
+
+    await client.does([(task, [shell, when_full]), ("Say hello.", [])])
+
+    sign = SUMMARIES[type(client)]
+    seen = next(seen for seen in stage.upstream.requests if sign.encode() in seen.raw)
+    assert samples.line((stage.work / FILES[0]).read_text(), 5) in seen.text
+    ask = text_of([message for message in seen.messages if sign in json.dumps(message)][-1])
+    if type(client) is setups.Opencode:  # the history is quoted in a request of its own
+        assert b"ecoclaw" not in seen.raw
+    else:
+        assert not harness.users_words(ask)
+
+
 @pytest.mark.parametrize("client", [setups.ClaudeCode], indirect=True)
 async def test_claude_code_still_defers_its_tools(client):
     program = Path(__file__).with_name("many_tools.py")
     servers = {"mcpServers": {"many": {"command": sys.executable, "args": [str(program)]}}}
-    client.stage.play.append(client.answer("Hello."))
-    await client.stage.run("claude", "-p", "Say hello.", "--mcp-config", json.dumps(servers))
-    tools = client.stage.asked[0].body["tools"]
-    assert any(tool.get("defer_loading") for tool in tools)
-    assert not [t["name"] for t in tools if "many" in t["name"] and not t.get("defer_loading")]
-    assert "mcp__many__lookup_39" in client.stage.asked[0].raw.decode()
+    stage, command = client.stage, ("claude", "-p", "Hello", "--mcp-config", json.dumps(servers))
+    stage.encore = client.answer("Hello.")
+    await stage.run(*command)
+    stage.env["ENABLE_TOOL_SEARCH"] = "false"  # the user's own choice stands
+    await stage.run(*command)
+
+    usual, refused = (seen.body["tools"] for seen in stage.asked)
+    assert any(tool.get("defer_loading") for tool in usual)
+    assert "mcp__many__lookup_39" in stage.asked[0].raw.decode()
+    loaded = [
+        sum("many" in tool["name"] and not tool.get("defer_loading") for tool in tools)
+        for tools in (usual, refused)
+    ]
+    assert loaded == [0, 40]

@@ -16,8 +16,8 @@ async def point(launch: Launch, proxies: Proxies) -> None:
     given = _given(launch)
     env = launch.env | table(merged(*_files(launch), given), "env")
     ours = {BASE_URL: await proxies.anthropic(env.get(BASE_URL))}
-    # Any base URL makes it load every tool's schema, in case the host cannot defer them.
-    # With a gateway of the user's own it did so already, and may need to.
+    # Behind a base URL some versions load every tool's schema, in case the host cannot defer them.
+    # A gateway of the user's own may be such a host.
     if "ENABLE_TOOL_SEARCH" not in env and not _is_gateway(env.get(BASE_URL), proxies):
         ours["ENABLE_TOOL_SEARCH"] = "true"
     launch.env |= ours
