@@ -12,8 +12,8 @@ from ecoclaw_estimator.signals import LOOKS, Look
 Weights = dict[str, dict[str, float]]  # by model, then by signal; "bias" is always 1
 
 # In log odds. Waiting a step costs little, so an early decision needs more.
-NEW_BY_STEPS = (3.5, 3.25, 2.5, 1.75)
-AT_STAKE = 2.0  # ... and so does one that would end a task of many turns, which is costly if wrong
+NEW_BY_STEPS = (3.5, 3.0, 2.0, 1.25)
+AT_STAKE = 2.5  # ... and so does one that would end a task of many turns, which is costly if wrong
 SAME = -3.5
 
 

@@ -19,8 +19,7 @@ def fenced(text: str) -> str:
 def task(draft: Draft, span: range) -> str:
     parts = [f"[ecoclaw history: a finished task{_way_back(draft, span)}]"]
     if draft.policy.cards:
-        parts += _quoted("Asked:", _asked(draft.transcript, span), 200)
-        parts += _quoted("Ended:", _ended(draft.transcript, span), 200)
+        parts += _asked_and_ended(draft.transcript, span, 200)
         parts += _files(draft.transcript, span)
     return "\n".join(parts + _instructions(draft, span))
 
@@ -37,16 +36,15 @@ def steps(draft: Draft, span: range, own_lines: list[str]) -> str:
 
 
 def index(draft: Draft, span: range) -> str:
-    """One bounded card for any number of turns, with a line for each of the newest few tasks."""
+    """One bounded card for any number of turns, which quotes the newest few tasks."""
     transcript = draft.transcript
     turns = range(transcript.turn_of[span[0]], transcript.turn_of[span[-1]] + 1)
     parts = [f"[ecoclaw history: {len(turns)} earlier turns, all answered{_way_back(draft, span)}]"]
     task_of = {turn: task.turns[0] for task in draft.verdict.tasks for turn in task.turns}
-    firsts = [next(group) for _, group in groupby(turns, task_of.get)]
-    if draft.policy.cards and draft.tuning.index_lines:
-        asked = (_asked(transcript, transcript.span(turn)) for turn in firsts if turn >= 0)
-        titles = [_opening(text, 80).replace("\n", " ") for text in asked]
-        parts += ["Among the requests:", fenced("\n".join(titles[-draft.tuning.index_lines :]))]
+    tasks = [list(group) for _, group in groupby(turns, task_of.get)]
+    for task in tasks[-draft.tuning.indexed_tasks :] if draft.policy.cards else ():
+        whole = range(transcript.span(max(task[0], 0)).start, transcript.span(task[-1]).stop)
+        parts += _asked_and_ended(transcript, whole, 70)
     return "\n".join(parts + _instructions(draft, span))
 
 
@@ -55,8 +53,11 @@ def _way_back(draft: Draft, span: range) -> str:
     return f"; id {handle}" if draft.occasion.can_recall else ""
 
 
-def _asked(transcript: Transcript, span: range) -> str:
-    return next(filter(None, (transcript.items[at].request for at in span)), "")
+def _asked_and_ended(transcript: Transcript, span: range, length: int) -> list[str]:
+    """A request is never quoted without its outcome, or a model may carry it out again."""
+    asked = next(filter(None, (transcript.items[at].request for at in span)), "")
+    ended = _quoted("Ended:", _ended(transcript, span), length) or ["Ended with no reply."]
+    return _quoted("Asked:", asked, length) + ended
 
 
 def _ended(transcript: Transcript, span: range) -> str:

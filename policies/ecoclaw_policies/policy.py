@@ -21,15 +21,15 @@ class Tuning:
     read_tokens: int = 20_000  # ... or a larger file read
     smallest: int = 80  # a shorter text is not worth a marker
     full_cards: int = 1  # older cards fold into the index
-    index_lines: int = 3
+    indexed_tasks: int = 2  # ... which quotes this many
     instruction_tokens: int = 1_000
     chat_tokens: int = 24_000  # with no tool to recall by, this much recent chat stays whole
 
 
 PRESETS = {
-    "conservative": Tuning(24_000, (8, 30), review_steps=80, bar=0.3, full_cards=3, index_lines=8),
+    "conservative": Tuning(24_000, (8, 30), 80, bar=0.3, full_cards=3, indexed_tasks=8),
     "balanced": Tuning(),
-    "aggressive": Tuning(3_000, (3, 6), review_steps=20, bar=3.0, caution=0.0),
+    "aggressive": Tuning(3_000, (3, 6), 20, bar=3.0, caution=0.0),
 }
 
 

@@ -32,7 +32,8 @@ _COUNTED = {"/responses/input_tokens", "/messages/count_tokens"}
 
 
 def _endpoint(request: web.Request) -> str:
-    return _ROOT.sub("", request.path, count=1)
+    """A client that was given a base URL with a final slash may double it."""
+    return _ROOT.sub("", request.path, count=1).replace("//", "/")
 
 
 def protocol_of(request: web.Request) -> Protocol:

@@ -137,3 +137,11 @@ async def test_an_upstream_url_works_however_it_ends(rig, agent, upstream, endin
     await rig.start(upstream=upstream.url.removesuffix("/v1") + ending)
     await agent.asks("Hello")
     assert upstream.last.path == "/v1/chat/completions"
+
+
+async def test_a_doubled_slash_is_served_like_one(rig, agent, upstream):
+    agent.hears("Hello")
+    upstream.will(says("Hi"))
+    await rig.post({**agent.options, "messages": agent.messages}, "//chat/completions")
+    assert upstream.last.path == "/v1/chat/completions"
+    assert b"ecoclaw_recall" in upstream.last.raw

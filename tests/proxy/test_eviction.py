@@ -75,6 +75,16 @@ async def test_old_cards_fold_together(agent, upstream):
     assert 1 < upstream.last.text.count(MARK) < len(samples.tasks()) - 3
 
 
+async def test_a_folded_card_quotes_no_request_without_its_outcome(agent, upstream):
+    await agent.does(*samples.tasks())
+    card = text_of(upstream.last.messages[1])
+    ends = [(task[0], task[-1]) for task in map(samples.task, samples.tasks())]
+    quoted = [
+        (asked["content"][:30] in card, ended["content"][:30] in card) for asked, ended in ends
+    ]
+    assert set(quoted) == {(True, True), (False, False)}
+
+
 async def test_a_follow_up_keeps_its_task(agent, upstream):
     await agent.does(*TASKS)
     await agent.asks(FOLLOW_UP)
@@ -147,9 +157,9 @@ async def test_eviction_need_not_wait(rig, agent):
 
 
 async def test_old_steps_of_one_long_task_age_out(agent, upstream):
-    await works_long(agent, steps=50)
+    await works_long(agent, steps=90)
     assert samples.log(60, 0) not in upstream.last.text
-    assert samples.log(60, 49) in upstream.last.text
+    assert samples.log(60, 89) in upstream.last.text
     assert upstream.last.messages[1] == agent.messages[1]
     assert 0 < upstream.rewrites < 6
 

@@ -93,9 +93,9 @@ async def test_each_gap_names_its_lines_and_recall_fills_it(agent, upstream):
 
 @pytest.mark.parametrize("count", [300, 3000])
 async def test_search_hits_are_never_fused(agent, count):
-    rows = [f"src/part_{n % 9}.py:{n + 1}:    total = add(total, {n % 5})" for n in range(count)]
+    rows = [f"src/part_{n // 100}.py:{n + 1}:    total = add(total, {n % 5})" for n in range(count)]
     shown = quoted_lines(await agent.shows(shell("grep -rn total src"), "\n".join(rows)))
-    assert shown
+    assert 0 < len(shown) < count
     assert set(shown) <= set(rows)
 
 
