@@ -8,13 +8,15 @@ from ecoclaw_policies.transcript import Item, Kind
 
 SMALLEST_LIMIT = 300
 SHARE_OF_ROOM = 3  # one result may take a third of what a capped prompt has room for
-SHORTEST_REPEAT = 400  # characters
+SHORTEST_REPEAT = 400  # characters; no reducer can earn its marker on less, either
 
 
 def admit(draft: Draft, position: int) -> Slot:
     item = draft.transcript.items[position]
     call = draft.transcript.call(position) if item.kind is Kind.RESULT else None
     if call is None or call.is_recall or draft.occasion.no_cuts or draft.protects(position):
+        return Slot(position, item.tokens)
+    if len(item.text) < SHORTEST_REPEAT and item.tokens <= SMALLEST_LIMIT:
         return Slot(position, item.tokens)
     exact = calls.reads_file(call.tool, call.text)
     twin = _twin(draft, item)

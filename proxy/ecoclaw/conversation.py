@@ -37,6 +37,11 @@ class Incoming:
         messages = map(self.items, range(start, len(self.request.messages)))
         return list(takewhile(lambda items: items[0].kind in FROM_MODEL, messages))
 
+    def replies(self, start: int) -> int:
+        """How many times the model has spoken from `start` on."""
+        kinds = (self.items(index)[0].kind for index in range(start, len(self.request.messages)))
+        return sum(spoke for spoke, _ in groupby(kind in FROM_MODEL for kind in kinds))
+
 
 @dataclass(frozen=True, eq=False)
 class Message:
@@ -109,7 +114,7 @@ class Conversation:
             passed += len(slots)
             if anchors and passed >= anchors[0]:
                 at = -1 if passed == anchors.pop(0) or len(rendered) == 1 else -2
-                rendered[at] = rendered[at]._replace(anchor=True)
+                rendered[at].anchor = True
         return rendered
 
     def _anchors(self) -> list[int]:

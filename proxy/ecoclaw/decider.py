@@ -8,12 +8,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from ecoclaw import identity, records
+from ecoclaw.bodies import QUICK_BYTES
 from ecoclaw.conversation import Conversation
 from ecoclaw.dashboard.titles import openings
 from ecoclaw.estimation import Estimation
 from ecoclaw.exchanges import Exchanges
 from ecoclaw.ledgers import Ledgers
 from ecoclaw.memories import Memories
+from ecoclaw.ops.visit import VISIT
 from ecoclaw.records import Entry, Exchange, Pending
 from ecoclaw.situation import Situation
 from ecoclaw.store import Owner, Record, Store
@@ -22,7 +24,7 @@ from ecoclaw_policies.plan import plan
 from ecoclaw_policies.work import Work
 
 HELD_UPSTREAM = "the provider holds the history, so nothing is evicted"
-RACES = 3  # how often to look again after another request has committed first
+RACES = 4  # how often to look again after another request has committed first
 
 
 class Untouchable(Exception):
@@ -49,6 +51,16 @@ class _Basis:
         session = self.known.entry.session or (situation.thread and situation.thread.link.session)
         return Owner(situation.tenant, session or identity.digest(self.key, size=8).hex())
 
+    @property
+    def is_light(self) -> bool:
+        """Whether to plan on the event loop. A thread costs more than most plans do, and is only
+        for the sake of other requests.
+        """
+        situation, visit = self.situation, VISIT.get()
+        new = sum(map(len, situation.request.messages[self.known.depth :]))
+        alone = visit is not None and visit.load.requests == 1
+        return alone and new < QUICK_BYTES and not situation.settings.recall_model
+
     @cached_property
     def grown(self) -> Conversation:
         return self.known.extended(self.situation.incoming, self.situation.depth, self.exchange)
@@ -69,8 +81,10 @@ class Decider:
         if situation.one_shot:
             basis = _Basis(situation, Conversation(), b"", None, Verdict(), None)
             return basis.known, await asyncio.to_thread(self._plan, basis, "a one-shot call")
+        incoming, head = situation.incoming, situation.head
+        guess = None if self._estimation.is_remote else self._ledgers.guess(incoming, head)
         for _ in range(RACES):
-            known, key = await self._ledgers.find(situation.incoming, situation.head)
+            known, key, premise = guess or await self._ledgers.find(incoming, head)
             if known.depth == situation.depth:
                 return known, known
             basis = await self._basis(situation, known, key)
@@ -79,16 +93,19 @@ class Decider:
                 basis.verdict, basis.pending = await self._estimation.remotely(
                     basis.owner, key, grown.transcript, basis.verdict, basis.pending
                 )
-            decided = await asyncio.to_thread(self._plan, basis)
-            if await self._ledgers.commit(basis.owner, decided):
+            decided = (
+                self._plan(basis) if basis.is_light else await asyncio.to_thread(self._plan, basis)
+            )
+            if await self._ledgers.commit(basis.owner, decided, premise):
                 break
+            guess = None
         return known, decided
 
     async def preview(self, situation: Situation) -> tuple[Conversation, Conversation]:
         """Decide as `decide` would, but store nothing and ask no model."""
         if situation.one_shot:
             return await self.decide(situation)
-        known, key = await self._ledgers.find(situation.incoming, situation.head)
+        known, key, _ = await self._ledgers.find(situation.incoming, situation.head)
         if known.depth == situation.depth:
             return known, known
         return known, await asyncio.to_thread(self._plan, await self._basis(situation, known, key))

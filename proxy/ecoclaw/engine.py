@@ -40,7 +40,6 @@ from ecoclaw_policies import embeddings, tokens
 
 log = logging.getLogger(__name__)
 
-QUICK_BYTES = 2**17  # reading this much holds other streams up less than a thread costs this one
 UNKNOWN_TENANT = "?"  # could be anyone, so nothing is stored or looked up for it
 
 
@@ -140,9 +139,8 @@ class Engine:
         self, protocol: Protocol, body: bytes, tenant: str, memory_key: str | None
     ) -> Situation:
         assess = partial(self._assess, protocol, body, tenant, memory_key)
-        situation = (
-            assess() if bodies.unread(body) < QUICK_BYTES else await asyncio.to_thread(assess)
-        )
+        is_light = bodies.unread(body) < bodies.QUICK_BYTES
+        situation = assess() if is_light else await asyncio.to_thread(assess)
         return memories.scoped(await self._threads.resumed(situation))
 
     def _assess(

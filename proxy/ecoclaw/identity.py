@@ -5,8 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from hashlib import blake2b
 
-import xxhash
-
 from ecoclaw.protocols import markers
 from ecoclaw.protocols.base import Protocol, Request
 from ecoclaw_policies.transcript import FROM_MODEL, Item, Kind, utf8
@@ -54,20 +52,21 @@ class Chain:
 class Chains:
     """Links are remembered by the raw bytes that led to them, so a known message is not parsed.
 
+    Python's own hash stands for the bytes, since the messages that `bodies` keeps remember theirs.
     One more byte after a link says that those bytes hold a cache marker.
     """
 
     def __init__(self) -> None:
-        self._young: dict[bytes, bytes] = {}
-        self._old: dict[bytes, bytes] = {}
+        self._young: dict[tuple[bytes, int], bytes] = {}
+        self._old: dict[tuple[bytes, int], bytes] = {}
 
     def of(self, scope: str, protocol: Protocol, request: Request) -> Chain:
         if len(self._young) > GENERATION:
             self._young, self._old = {}, self._young
         young, chain = self._young, Chain([], {}, [])
         link = digest(scope, protocol.name) + b"\0"
-        for index, raw in enumerate(map(xxhash.xxh3_128_digest, request.messages)):
-            seen = link + raw
+        for index, raw in enumerate(map(hash, map(bytes, request.messages))):
+            seen = link, raw
             following = young.get(seen)
             if following is None:
                 following = self._old.get(seen)
@@ -77,7 +76,7 @@ class Chains:
                     following += b"m" * markers.may_hold(request.messages[index])
                 young[seen] = following
             chain.links.append(link := following[:_LINK_BYTES])
-            if len(following) > _LINK_BYTES:
+            if link != following:
                 chain.marked.append(index)
         return chain
 
@@ -93,7 +92,7 @@ def reply_digests(items: Sequence[Item]) -> list[bytes]:
     send it back: trimming text, dropping reasoning, rewriting call ids and re-encoding arguments.
     Signed thinking names a reply so surely that even its arguments may then have been changed.
     """
-    said = "".join(word for item in items if item.kind is Kind.PROSE for word in item.text.split())
+    said = "".join("".join(item.text.split()) for item in items if item.kind is Kind.PROSE)
     calls = [item for item in items if item.kind is Kind.CALL and not item.is_recall]
     found = [digest(said, *(part for c in calls for part in (c.tool, _canonical(c.text))))]
     if seals := [item.opaque for item in items if item.signed]:

@@ -4,6 +4,7 @@ import asyncio
 from contextlib import suppress
 from dataclasses import replace
 from itertools import takewhile
+from typing import NamedTuple
 
 from cachetools import LRUCache
 
@@ -11,9 +12,16 @@ from ecoclaw import records
 from ecoclaw.conversation import Conversation, Incoming
 from ecoclaw.head import Head
 from ecoclaw.records import Entry
-from ecoclaw.store import Owner, Store
+from ecoclaw.store import Owner, Premise, Store
 
 MOST_CHARACTERS = 96_000_000
+MOST_GUESSED = 50  # new messages
+
+
+class Place(NamedTuple):
+    known: Conversation  # the longest prefix that has been decided
+    key: bytes  # for a decision on the whole
+    premise: Premise | None = None  # what the store has yet to confirm
 
 
 class Ledgers:
@@ -29,10 +37,19 @@ class Ledgers:
                 return known
         return Conversation()
 
-    async def find(self, incoming: Incoming, head: Head) -> tuple[Conversation, bytes]:
-        """The longest prefix that has been decided, and the key for a decision on the whole."""
+    def guess(self, incoming: Incoming, head: Head) -> Place | None:
+        """From memory alone, for a request that is one reply further on than the last."""
+        known, depth = self.remembered(incoming, head), len(incoming.chain.links)
+        if not known.key or known.unsaved or depth - known.depth > MOST_GUESSED:
+            return None
+        if incoming.replies(known.depth) != 1:
+            return None
+        _, usual = incoming.chain.keys(depth, head.digest, head.variant)
+        return Place(known, usual, Premise(known.key, _keys_after(known, incoming, head)))
+
+    async def find(self, incoming: Incoming, head: Head) -> Place:
         known, chain = self.remembered(incoming, head), incoming.chain
-        keys = list(takewhile(known.key.__ne__, chain.all_keys(head.digest, head.variant)))
+        keys = _keys_after(known, incoming, head)
         unsaved = {key: value for key, kind, value in known.unsaved if kind == "entry"}
         stored = await self._store.get([*keys, known.key, *unsaved])
         deleted = known.key and known.key not in stored and not unsaved
@@ -44,7 +61,7 @@ class Ledgers:
             if _fits(records.decode(stored[key], Entry), incoming, head):
                 known = await self._load(key, stored, known, incoming) or known
                 break
-        return known, special if usual in stored else usual
+        return Place(known, special if usual in stored else usual)
 
     async def _load(
         self, key: bytes, stored: dict[bytes, bytes], known: Conversation, incoming: Incoming
@@ -68,10 +85,10 @@ class Ledgers:
 
         return self.remember(await asyncio.to_thread(replay, known if key else Conversation()))
 
-    async def commit(self, owner: Owner, decided: Conversation) -> bool:
+    async def commit(self, owner: Owner, decided: Conversation, premise: Premise | None) -> bool:
         """Store a decision and its originals. False if another was committed first."""
         now = decided.ledger.last.time
-        taken = await self._store.put(owner, decided.unsaved, now)
+        taken = await self._store.put(owner, decided.unsaved, now, premise)
         if decided.key not in taken:
             self.remember(replace(decided, unsaved=()))
         return decided.key not in taken
@@ -83,6 +100,11 @@ class Ledgers:
         with suppress(ValueError):  # larger than the whole allowance
             self._memory[conversation.key] = conversation
         return conversation
+
+
+def _keys_after(known: Conversation, incoming: Incoming, head: Head) -> list[bytes]:
+    """Where a better match than `known` would be stored, the best first."""
+    return list(takewhile(known.key.__ne__, incoming.chain.all_keys(head.digest, head.variant)))
 
 
 def _fits(entry: Entry, incoming: Incoming, head: Head) -> bool:

@@ -27,6 +27,7 @@ from ecoclaw.upstream import own_upstream
 
 log = logging.getLogger(__name__)
 
+READ_BYTES = 2**19  # so that most bodies arrive without the socket being paused
 DRAIN_SECONDS = 600.0  # as long as the providers' SDKs wait for a reply
 
 
@@ -89,7 +90,11 @@ async def serving(
         stack.push_async_callback(proxy.handler.close)
         stack.callback(asyncio.create_task(proxy.probes.keep_pinging()).cancel)
         runner = web.AppRunner(
-            proxy.app(), access_log=None, handler_cancellation=True, shutdown_timeout=0.25
+            proxy.app(),
+            access_log=None,
+            handler_cancellation=True,
+            shutdown_timeout=0.25,
+            read_bufsize=READ_BYTES,
         )
         await runner.setup()
         stack.push_async_callback(proxy.drain, runner)

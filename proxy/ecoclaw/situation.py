@@ -1,7 +1,6 @@
 """One request as it was read, and what follows from it for planning."""
 
 from dataclasses import dataclass, replace
-from itertools import groupby
 
 from ecoclaw.conversation import Conversation, Incoming
 from ecoclaw.head import Head
@@ -11,7 +10,6 @@ from ecoclaw.records import Link
 from ecoclaw.settings import Settings
 from ecoclaw_policies import recall
 from ecoclaw_policies.policy import Cache, Occasion
-from ecoclaw_policies.transcript import FROM_MODEL
 
 
 @dataclass(frozen=True)
@@ -73,8 +71,6 @@ class Situation:
 
     def occasion(self, known: Conversation, no_cuts: str = "") -> Occasion:
         request, offered = self.request, self.offers_recall(known)
-        new = (self.incoming.items(index)[0].kind for index in range(known.depth, self.depth))
-        replies = sum(spoke for spoke, _ in groupby(kind in FROM_MODEL for kind in new))
         stated = self.thread.link.volatile if self.thread else ()
         return Occasion(
             time=self.time,
@@ -86,5 +82,5 @@ class Situation:
             has_tools=bool(request.tools.spans),
             can_recall=offered,
             no_cuts=no_cuts or (request.cannot_recall if request.tools.spans else ""),
-            unseen=replies > (1 if known.key else 0),
+            unseen=self.incoming.replies(known.depth) > (1 if known.key else 0),
         )

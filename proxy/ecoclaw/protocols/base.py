@@ -5,7 +5,8 @@ from __future__ import annotations
 import typing
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from ecoclaw.rawjson import Span
 from ecoclaw.sse import Event
@@ -49,7 +50,7 @@ class Tools:
     tokens: int = 0
 
 
-class Shown(NamedTuple):
+class Shown(Struct):
     """A message of the prompt."""
 
     span: Span

@@ -7,7 +7,7 @@ from importlib.util import find_spec
 
 from ecoclaw.errors import StoreError
 from ecoclaw.settings import Settings
-from ecoclaw.store.base import Bucket, Memory, Owner, Record, SessionTotals
+from ecoclaw.store.base import Bucket, Memory, Owner, Premise, Record, SessionTotals
 from ecoclaw.store.database import Database, Misconfigured
 from ecoclaw.store.sql import Store, new_batch
 from ecoclaw.store.sqlite import Sqlite
@@ -16,6 +16,7 @@ __all__ = [
     "Bucket",
     "Memory",
     "Owner",
+    "Premise",
     "Record",
     "SessionTotals",
     "Store",

@@ -10,6 +10,13 @@ class Owner(NamedTuple):
     session: str
 
 
+class Premise(NamedTuple):
+    """What a write takes for granted, to spare a read before it."""
+
+    stored: bytes  # a key that has a record
+    free: list[bytes]  # keys that have none
+
+
 class Record(NamedTuple):
     key: bytes
     kind: Literal["entry", "original", "exchange", "verdict"]

@@ -24,10 +24,13 @@ class Lane(Enum):
 
 
 class Statement:
-    """SQL with `?` for its parameters, run once for each list of values, or once without."""
+    """SQL with `?` for its parameters, run once for each list of values, or once without.
 
-    def __init__(self, sql: str, *runs: Sequence[object]) -> None:
-        self.sql = sql
+    If one that is `required` gives no row, those after it are not run.
+    """
+
+    def __init__(self, sql: str, *runs: Sequence[object], required: bool = False) -> None:
+        self.sql, self.required = sql, required
         self.runs = [tuple(map(_storable, values)) for values in runs] or [()]
 
 

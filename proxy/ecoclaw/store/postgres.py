@@ -77,11 +77,12 @@ class Postgres:
             try:
                 if lane is Lane.WRITE:
                     await db.execute("BEGIN")
-                rows = [
-                    tuple(row)
-                    for statement in statements
-                    for row in await db.fetchmany(_numbered(statement.sql), statement.runs)
-                ]
+                rows: Rows = []
+                for statement in statements:
+                    found = await db.fetchmany(_numbered(statement.sql), statement.runs)
+                    rows += map(tuple, found)
+                    if statement.required and not found:
+                        break
                 if lane is Lane.WRITE:
                     await db.execute("COMMIT")
             except BaseException:

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import astuple, fields
 
 from ecoclaw.accounts import Account, Totals
-from ecoclaw.store.base import Bucket, Memory, Owner, Record, SessionTotals
+from ecoclaw.store.base import Bucket, Memory, Owner, Premise, Record, SessionTotals
 from ecoclaw.store.breaker import Breaker
 from ecoclaw.store.database import Database, Lane, Statement
 
@@ -78,12 +78,17 @@ class Store:
     async def get(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
         return dict(await self._reads.run(*self._database.lookup(keys)))
 
-    async def put(self, owner: Owner, records: Sequence[Record], now: float) -> set[bytes]:
-        """Store all or nothing. The first value for a key wins: returns the keys that had one."""
+    async def put(
+        self, owner: Owner, records: Sequence[Record], now: float, premise: Premise | None = None
+    ) -> set[bytes]:
+        """Store all or nothing. Returns the keys that were not stored: those that had a value,
+        since the first wins, or all of them if the premise is false.
+        """
         if not records:
             return set()
         size = sum(len(record.value) + ROW_BYTES for record in records)
         stored = await self._writes.run(
+            *([_check(premise)] if premise else []),
             Statement(_TOUCH, [owner.session, owner.tenant, now, size]),
             Statement(
                 "INSERT INTO records (key, kind, value, session) VALUES (?, ?, ?, ?)"
@@ -219,6 +224,12 @@ class Store:
         for breaker in (self._reads, self._writes, self._reports):
             await breaker.aclose()
         await self._database.aclose()
+
+
+def _check(premise: Premise) -> Statement:
+    taken = f"SELECT 1 FROM records WHERE key IN ({', '.join('?' * len(premise.free))})"
+    query = f"SELECT key FROM records WHERE key = ? AND NOT EXISTS ({taken})"
+    return Statement(query, [premise.stored, *premise.free], required=True)
 
 
 def _matching(**columns: str | None) -> tuple[str, list[object]]:

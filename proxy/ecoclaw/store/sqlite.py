@@ -53,7 +53,11 @@ class Sqlite:
             with db:
                 if lane is Lane.WRITE:
                     db.execute("BEGIN IMMEDIATE")
-                rows = [row for statement in statements for row in _rows(db, statement)]
+                rows: Rows = []
+                for statement in statements:
+                    rows += (found := _rows(db, statement))
+                    if statement.required and not found:
+                        break
                 if not awaited:  # a decision that came too late to be used must not stand
                     db.rollback()
                 return rows

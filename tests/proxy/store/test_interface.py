@@ -7,7 +7,7 @@ import pytest
 
 from ecoclaw.accounts import Account
 from ecoclaw.errors import StoreError
-from ecoclaw.store import Memory, Owner, Record, new_batch
+from ecoclaw.store import Memory, Owner, Premise, Record, new_batch
 from support.stores import account, on_both
 
 pytestmark = on_both
@@ -35,6 +35,17 @@ async def test_the_first_value_for_a_key_wins(store):
     assert await store.put(OWNER, [entry(b"\0a", b"first")], 1) == set()
     assert await store.put(OWNER, [entry(b"\0a", b"second"), entry(b"b", b"")], 2) == {b"\0a"}
     assert await store.get([b"\0a", b"b", b"c"]) == {b"\0a": b"first", b"b": b""}
+
+
+@pytest.mark.parametrize(
+    ("stored", "free", "holds"),
+    [(b"a", [b"x", b"y"], True), (b"x", [b"y"], False), (b"a", [b"x", b"b"], False)],
+)
+async def test_nothing_is_stored_on_a_false_premise(store, stored, free, holds):
+    await store.put(OWNER, [entry(b"a"), entry(b"b")], 1)
+    refused = await store.put(OWNER, [entry(b"c")], 2, Premise(stored, free))
+    assert refused == (set() if holds else {b"c"})
+    assert bool(await store.get([b"c"])) == holds
 
 
 async def test_a_lookup_may_have_any_number_of_keys(store):

@@ -55,10 +55,10 @@ async def test_two_replicas_that_decide_at_once_agree(rig, agent, upstream, monk
     both_have_planned, offered = asyncio.Barrier(2), []
 
     def held(put):
-        async def put_together(owner, new, now):
+        async def put_together(owner, new, *rest):
             offered.append(records.decode(new[-1].value, records.Entry).decision.slots)
             await both_have_planned.wait()
-            return await put(owner, new, now)
+            return await put(owner, new, *rest)
 
         return put_together
 
