@@ -40,6 +40,7 @@ from ecoclaw_policies import embeddings, tokens
 
 log = logging.getLogger(__name__)
 
+HUGE_BYTES = 2**21  # even to edit the messages of such a body would hold other streams up
 UNKNOWN_TENANT = "?"  # could be anyone, so nothing is stored or looked up for it
 
 
@@ -168,16 +169,9 @@ class Engine:
         except Exception as error:  # noqa: BLE001 (the first fallback described above)
             failure = _logged(error)
             before, after = await self._decider.carry_on(situation, failure)
-        return Call(
-            situation,
-            before,
-            after,
-            self._exchanges,
-            self._threads,
-            self.books,
-            failure,
-            self._memories,
-        )
+        keepers = self._exchanges, self._threads, self.books
+        call = partial(Call, situation, before, after, *keepers, failure, self._memories)
+        return call() if len(situation.body) < HUGE_BYTES else await asyncio.to_thread(call)
 
 
 def _load_embeddings(model: str) -> None:

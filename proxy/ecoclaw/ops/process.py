@@ -14,10 +14,12 @@ from ecoclaw.settings import Settings
 
 Ready = Callable[[str, str], None]  # is given our base URL, and where the store is
 
+SWITCH_SECONDS = 0.001  # a busy thread makes the event loop wait this long at each of its turns
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 def run(main: Coroutine[Any, Any, None]) -> None:
+    sys.setswitchinterval(SWITCH_SECONDS)
     with logs.to_stderr():
         if sys.platform == "win32":
             asyncio.run(main)

@@ -96,8 +96,7 @@ def result_item(call_id: Any, content: Any) -> Item:
 
 def edit_result(content: Span | None, text: str, text_type: str = "text") -> bytes:
     """The inverse of `result_item`. The last text part takes the text, as markers sit there."""
-    parts = loads(content) if content is not None else None
-    if content is None or not isinstance(parts, list) or not parts:
+    if content is None or memoryview(content)[:1] != b"[" or not (parts := loads(content)):
         return dumps(text)
     texts = [index for index, part in enumerate(parts) if is_text(part)]
     *earlier, last = texts or [len(parts) - 1]

@@ -8,6 +8,7 @@ from ecoclaw_policies import harness
 from ecoclaw_policies.transcript import Item
 
 _TAKES_CACHE_KEY = {"api.openai.com"}
+_LONGEST_TRAILER = 2**20
 
 
 def opening_length(messages: list[Span]) -> int:
@@ -27,7 +28,7 @@ def part_trailer(protocol: Protocol, messages: list[Span]) -> tuple[list[Span], 
 
 
 def _is_trailer(protocol: Protocol, message: Span) -> bool:
-    members = fields(message)
+    members = fields(message) if len(message) < _LONGEST_TRAILER else {}
     if member(members, "role") != "user":
         return bool(member(members, "type") == "compaction_trigger")
     return b"<<<" in bytes(message) and harness.is_trailer(protocol.parse(message)[0].text)
