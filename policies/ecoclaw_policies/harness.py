@@ -8,11 +8,9 @@ _TAGS = (
 )
 _BLOCK = re.compile(rf"<({_TAGS})>.*?(?:</\1>|\Z)|\[Request interrupted[^\]\n]{{0,40}}\]", re.S)
 _TRAILER = "<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT>>>"
-_COMPACTION = re.compile(  # how Claude Code, Codex, opencode and OpenClaw ask for a summary
+_COMPACTION = re.compile(  # how Claude Code, Codex and OpenClaw ask for a summary
     r"\s*(?:CRITICAL: Respond with TEXT ONLY|Your task is to create a detailed summary of"
-    r"|You are performing a CONTEXT CHECKPOINT COMPACTION|Pre-compaction memory flush"
-    r"|Provide a detailed prompt for continuing our conversation"
-    r"|(?:Create a new|Update the) anchored summary)"
+    r"|You are performing a CONTEXT CHECKPOINT COMPACTION|Pre-compaction memory flush)"
 )
 _AGENTS_FILE = re.compile(r"\s*(?:#+ *)?(?:AGENTS|CLAUDE|GEMINI)\.md\b[^\n]*\n")
 _INSTRUCTIONS = re.compile(

@@ -7,16 +7,18 @@ steps of recorded sessions really quoted.
 
 import json
 import re
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
+from collections import Counter
 from collections.abc import Iterator
 from enum import StrEnum
 from functools import cached_property
 from importlib.resources import files
+from itertools import chain
 from math import exp, log, prod
 from operator import mul
 from typing import NamedTuple
 
-from ecoclaw_estimator import Verdict
+from ecoclaw_estimator import State, Verdict
 from ecoclaw_policies import calls
 from ecoclaw_policies.names import names
 from ecoclaw_policies.transcript import Kind, Transcript
@@ -25,6 +27,7 @@ RECENT_STEPS = 12  # what has been named within these is what the model is worki
 SHORTEST_LINE = 16  # a shorter line with no name in it can be guessed
 GROWTH = 3  # a text is judged again when it has grown this many times as old
 MOST_LINES = 5_000  # of one text that are judged
+MOST_ITEMS = 2_000  # in which mentions are counted
 
 _DECORATION = re.compile(r"\s*(?:\d+[→:\t|-]|[\w./-]{1,200}:\d+[:-])?[+-]?\s*")
 _DECLARATION = re.compile(
@@ -65,6 +68,7 @@ class OfLine(NamedTuple):
     new_name: bool
     new_names: float
     new_path: bool
+    familiar: float  # a new name came up often before
     recent_name: bool
     recent_names: float
     shared_stem: bool  # a new name ends as a recent one does: a sibling file, the same method
@@ -156,6 +160,7 @@ class Judge:
                     new_name=bool(new),
                     new_names=log(len(new) + 1),
                     new_path=any("/" in name for name in new),
+                    familiar=log(max((self._mentions[name] for name in new), default=0) or 1),
                     recent_name=bool(current),
                     recent_names=log(current + 1),
                     shared_stem=not self._stems.isdisjoint(map(_stem, new)),
@@ -190,6 +195,14 @@ class Judge:
     @cached_property
     def _quoted(self) -> set[str]:
         return {text for text in map(bare, self._said.split("\n")) if len(text) >= SHORTEST_LINE}
+
+    @cached_property
+    def _mentions(self) -> Counter[str]:
+        """For each name, how many texts have it, since the oldest active task began."""
+        active = (task.turns[0] for task in self._verdict.tasks if task.state is State.ACTIVE)
+        start = bisect_left(self._transcript.turn_of, min(active, default=0))
+        items = self._transcript.items[start:][-MOST_ITEMS:]
+        return Counter(chain.from_iterable(names(item.plain) for item in items))
 
     @cached_property
     def _touches(self) -> dict[str, tuple[int, bool]]:

@@ -18,7 +18,7 @@ from ecoclaw_policies.worth import GROWTH, Judge, OfLine, OfText, Source, bare
 EVERY = 16  # steps between looks
 AGES = (4, 20, 60, 180)  # a text is an example at the first look after each of these
 SHARING = 0.6  # a step that needs n old lines credits each with n to the minus this
-PULL = 4.0  # how strongly a source's weights are drawn to those of all sources together
+PULL = 16.0  # how strongly a source's weights are drawn to those of all sources together
 ROUNDS = 30
 
 Array = NDArray[np.float64]
