@@ -86,7 +86,7 @@ class Decider:
         for _ in range(RACES):
             known, key, premise = guess or await self._ledgers.find(incoming, head)
             if known.depth == situation.depth:
-                return known, known
+                return await self._repeated(situation, known)
             basis = await self._basis(situation, known, key)
             if self._estimation.is_remote and not situation.thread:
                 grown = await asyncio.to_thread(getattr, basis, "grown")
@@ -118,6 +118,19 @@ class Decider:
         key = situation.incoming.chain.keys(situation.depth, head.digest, head.variant)[1]
         basis = await self._basis(situation, known, key, from_memory=True)
         return known, self._ledgers.remember(await asyncio.to_thread(self._plan, basis, why))
+
+    async def _repeated(
+        self, situation: Situation, known: Conversation
+    ) -> tuple[Conversation, Conversation]:
+        """A session that opens as an old one did must get today's memories, not that one's."""
+        goes_on = known.entry.parent or situation.incoming.chain.replied or situation.thread
+        if situation.memory_key and not goes_on:
+            basis = await self._basis(situation, Conversation(), known.key)
+            afresh = await asyncio.to_thread(self._plan, basis)
+            new, old = afresh.ledger.slots, known.ledger.slots
+            if new != old and len(new) == len(old):  # or the old one's sequels would not fit it
+                return basis.known, await self._ledgers.overwrite(afresh)
+        return known, known
 
     async def _basis(
         self, situation: Situation, known: Conversation, key: bytes, from_memory: bool = False

@@ -40,7 +40,7 @@ class Ledgers:
     def guess(self, incoming: Incoming, head: Head) -> Place | None:
         """From memory alone, for a request that is one reply further on than the last."""
         known, depth = self.remembered(incoming, head), len(incoming.chain.links)
-        if not known.key or known.unsaved or depth - known.depth > MOST_GUESSED:
+        if not known.entry.parent or known.unsaved or depth - known.depth > MOST_GUESSED:
             return None
         if incoming.replies(known.depth) != 1:
             return None
@@ -50,10 +50,12 @@ class Ledgers:
     async def find(self, incoming: Incoming, head: Head) -> Place:
         known, chain = self.remembered(incoming, head), incoming.chain
         keys = _keys_after(known, incoming, head)
-        unsaved = {key: value for key, kind, value in known.unsaved if kind == "entry"}
-        stored = await self._store.get([*keys, known.key, *unsaved])
-        deleted = known.key and known.key not in stored and not unsaved
-        if deleted or any(stored.get(key, ours) != ours for key, ours in unsaved.items()):
+        unsure = {key: value for key, kind, value in known.unsaved if kind == "entry"}
+        if known.key and not known.entry.parent:  # see `overwrite`
+            unsure[known.key] = records.encode(known.entry)
+        stored = await self._store.get([*keys, known.key, *unsure])
+        deleted = known.key and known.key not in stored and not known.unsaved
+        if deleted or any(stored.get(key, ours) != ours for key, ours in unsure.items()):
             self._memory.pop(known.key, None)
             return await self.find(incoming, head)
         special, usual = chain.keys(len(chain.links), head.digest, head.variant)
@@ -92,6 +94,11 @@ class Ledgers:
         if decided.key not in taken:
             self.remember(replace(decided, unsaved=()))
         return decided.key not in taken
+
+    async def overwrite(self, opening: Conversation) -> Conversation:
+        """Only a conversation's first decision may be replaced, so only that is rechecked."""
+        await self._store.overwrite(opening.unsaved[-1])
+        return self.remember(replace(opening, unsaved=()))
 
     def remember(self, conversation: Conversation) -> Conversation:
         """The parent stays too, for a side request's sake; older ones can be reloaded."""

@@ -64,7 +64,7 @@ class Threads:
         return replace(situation, incoming=incoming, thread=Thread(key, link, next_key))
 
     async def _newest(self, conversation: bytes) -> tuple[bytes, bytes]:
-        """The keys of its last link and of its next. Records never change, so they are numbered."""
+        """The keys of its last link and of its next. Links never change, so they are numbered."""
         length = self._lengths.get(conversation, 0)
         while await self._store.get([b"%b%d" % (conversation, length + 1)]):
             length += 1

@@ -5,6 +5,8 @@ from datetime import UTC, datetime
 
 import pytest
 
+from ecoclaw.server import serving
+from ecoclaw.settings import Settings
 from ecoclaw_policies import tokens
 from support.command import ecoclaw
 from support.dialogue import says, shell, user
@@ -103,6 +105,18 @@ async def test_sessions_that_open_alike_are_still_two(rig):
     await works(first)
     await second.asks("Hello", "Hello.")
     assert OUTCOME in await prompt_for(second)
+
+
+async def test_a_session_that_opens_like_an_old_one_gets_the_memories_of_today(rig):
+    assert OUTCOME not in await prompt_for(named(rig))
+    await works(named(rig))
+    assert OUTCOME in await prompt_for(named(rig))
+    await rig.proxy.engine.store.forget("")
+    async with serving(Settings(**rig.settings), clock=lambda: rig.now) as replica:
+        rig.client.base_url = replica.url
+        assert OUTCOME not in await prompt_for(last := named(rig))
+    rig.client.base_url = rig.proxy.url  # which still has the older decision in memory
+    assert OUTCOME not in await prompt_for(last, "Thanks.")
 
 
 async def test_the_same_history_under_another_key_or_tenant_gets_nothing(rig):

@@ -96,7 +96,7 @@ def result_item(call_id: Any, content: Any) -> Item:
 
 def edit_result(content: Span | None, text: str, text_type: str = "text") -> bytes:
     """The inverse of `result_item`. The last text part takes the text, as markers sit there."""
-    if content is None or memoryview(content)[:1] != b"[" or not (parts := loads(content)):
+    if content is None or memoryview(content)[0] != ord("[") or not (parts := loads(content)):
         return dumps(text)
     texts = [index for index, part in enumerate(parts) if is_text(part)]
     *earlier, last = texts or [len(parts) - 1]

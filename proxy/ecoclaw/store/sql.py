@@ -98,6 +98,10 @@ class Store:
         )
         return {record.key for record in records} - {key for (key,) in stored}
 
+    async def overwrite(self, record: Record) -> None:
+        update = "UPDATE records SET value = ? WHERE key = ?"
+        await self._writes.run(Statement(update, [record.value, record.key]))
+
     async def add_accounts(self, accounts: Sequence[Account], batch: str = "") -> None:
         """A write that failed may have gone through: repeat it under the same `new_batch()`."""
         if not accounts:
