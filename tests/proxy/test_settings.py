@@ -1,5 +1,6 @@
 """Where settings come from, and how a bad one is refused."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -97,3 +98,9 @@ def test_paper_mode_has_the_published_settings_unless_told_otherwise():
     assert (paper.estimator, paper.turnbatch, paper.keep_completed_tasks) == ("llm", 3, 1)
     assert not paper.cache_aware
     assert Settings(mode="paper", estimator_model="openai/small", turnbatch=5).turnbatch == 5
+
+
+def test_the_manual_describes_every_setting():
+    manual = (Path(__file__).parents[2] / "docs" / "settings.md").read_text()
+    for name, field in Settings.model_fields.items():
+        assert re.search(rf"\| `{name}` \|.*\| {re.escape(field.description)} \|", manual)
