@@ -8,9 +8,9 @@ _NAME_CHARACTERS = (string.ascii_letters + string.digits + "_").encode()
 _SEPARATE = bytes(byte if byte in _NAME_CHARACTERS else 32 for byte in range(256))
 _COMPOUND = re.compile(r"[\w./-]{5,}", re.ASCII)
 _CODE_LIKE = re.compile(r"[\d_]|[a-z][A-Z]|\w[./]\w")
-_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"  # Thai, kana, Han, Hangul
-_STEM = re.compile(rf"([^\W_{_UNSPACED}]{{4,6}})[^\W_{_UNSPACED}]*")
-_PAIR = re.compile(rf"(?=([{_UNSPACED}]{{2}}))")
+UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"  # Thai, kana, Han, Hangul
+_STEM = re.compile(rf"([^\W_{UNSPACED}]{{4,6}})[^\W_{UNSPACED}]*")
+_PAIR = re.compile(rf"(?=([{UNSPACED}]{{2}}))")
 _FILLER = frozenset(
     _STEM.findall(
         "about after again also because been before being both could does done each from have "

@@ -2,8 +2,9 @@
 
 import re
 
-_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"  # Thai, kana, Han, Hangul
-_RUN = re.compile(rf"[{_UNSPACED}]+")
+from ecoclaw_estimator.text import UNSPACED
+
+_RUN = re.compile(rf"[{UNSPACED}]+")
 _WORD = re.compile(r"[^\W_]{2,40}")
 _FILLER = frozenset(
     _WORD.findall(
