@@ -40,11 +40,12 @@ def index(draft: Draft, span: range) -> str:
     transcript = draft.transcript
     turns = range(transcript.turn_of[span[0]], transcript.turn_of[span[-1]] + 1)
     parts = [f"[ecoclaw history: {len(turns)} earlier turns, all answered{_way_back(draft, span)}]"]
-    task_of = {turn: task.turns[0] for task in draft.verdict.tasks for turn in task.turns}
-    tasks = [list(group) for _, group in groupby(turns, task_of.get)]
-    for task in tasks[-draft.tuning.indexed_tasks :] if draft.policy.cards else ():
-        whole = range(transcript.span(max(task[0], 0)).start, transcript.span(task[-1]).stop)
-        parts += _asked_and_ended(transcript, whole, 70)
+    if draft.policy.cards:
+        task_of = {turn: task.turns[0] for task in draft.verdict.tasks for turn in task.turns}
+        tasks = [list(group) for _, group in groupby(turns, task_of.get)]
+        for task in tasks[-draft.tuning.indexed_tasks :]:
+            whole = range(transcript.span(max(task[0], 0)).start, transcript.span(task[-1]).stop)
+            parts += _asked_and_ended(transcript, whole, 70)
     return "\n".join(parts + _instructions(draft, span))
 
 
@@ -55,9 +56,8 @@ def _way_back(draft: Draft, span: range) -> str:
 
 def _asked_and_ended(transcript: Transcript, span: range, length: int) -> list[str]:
     """A request is never quoted without its outcome, or a model may carry it out again."""
-    asked = next(filter(None, (transcript.items[at].request for at in span)), "")
     ended = _quoted("Ended:", _ended(transcript, span), length) or ["Ended with no reply."]
-    return _quoted("Asked:", asked, length) + ended
+    return _quoted("Asked:", transcript.request(span), length) + ended
 
 
 def _ended(transcript: Transcript, span: range) -> str:

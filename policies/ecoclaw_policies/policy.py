@@ -27,9 +27,11 @@ class Tuning:
 
 
 PRESETS = {
-    "conservative": Tuning(24_000, (8, 30), 80, bar=0.3, full_cards=3, indexed_tasks=8),
+    "conservative": Tuning(
+        24_000, (8, 30), review_steps=80, bar=0.3, full_cards=3, indexed_tasks=8
+    ),
     "balanced": Tuning(),
-    "aggressive": Tuning(3_000, (3, 6), 20, bar=3.0, caution=0.0),
+    "aggressive": Tuning(3_000, (3, 6), review_steps=20, bar=3.0, caution=0.0),
 }
 
 

@@ -123,6 +123,10 @@ class Transcript:
         stop = self.turns[turn + 1] if turn + 1 < len(self.turns) else len(self.items)
         return range(self.turns[turn], stop)
 
+    def request(self, span: range) -> str:
+        """The first thing that the user wrote in `span`."""
+        return next(filter(None, (self.items[at].request for at in span)), "")
+
     def is_answer(self, position: int) -> bool:
         """Whether this is the prose with which a turn ended."""
         following = self.turn_of[position + 1 : position + 2]

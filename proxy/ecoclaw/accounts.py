@@ -7,8 +7,10 @@ every cache hit that it could have had, and never with more tokens than the wind
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from ecoclaw.prices import Price
 from ecoclaw.protocols.base import Usage
@@ -80,6 +82,15 @@ def settle(
         account.dollars += account.output_tokens * price.output
         account.direct_dollars = _input_cost(direct, price) + rounds[-1].output * price.output
         account.saved_dollars = account.direct_dollars - account.dollars
+
+
+def total(rows: Sequence[Totals]) -> dict[str, Any]:
+    """Each figure's sum. Dollars are those that are known, or None."""
+    sums = asdict(Totals())
+    for name in sums:
+        if known := [value for row in rows if (value := getattr(row, name)) is not None]:
+            sums[name] = sum(known)
+    return sums
 
 
 def charge_estimator(account: Account, price: Price, prompt: int, output: int) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from ecoclaw.accounts import Account, Totals
+from ecoclaw.accounts import Account, total
 from ecoclaw.errors import StoreError
 from ecoclaw.settings import Settings
 from ecoclaw.store import Store, new_batch
@@ -87,12 +87,8 @@ class Bookkeeper:
 
 async def report(store: Store, session: str | None = None) -> dict[str, Any]:
     """Totals for every session, or for one with each of its requests."""
-    rows = [asdict(row) for row in await store.sessions(session=session)]
-    total = asdict(Totals())
-    for name in total:
-        if known := [row[name] for row in rows if row[name] is not None]:
-            total[name] = sum(known)
-    found = {"total": total, "sessions": rows}
+    rows = await store.sessions(session=session)
+    found: dict[str, Any] = {"total": total(rows), "sessions": list(map(asdict, rows))}
     if session is not None:
         found["requests"] = [asdict(account) for account in await store.accounts(session)]
     return found

@@ -81,10 +81,11 @@ class Decider:
         if situation.one_shot:
             basis = _Basis(situation, Conversation(), b"", None, Verdict(), None)
             return basis.known, await asyncio.to_thread(self._plan, basis, "a one-shot call")
-        incoming, head = situation.incoming, situation.head
-        guess = None if self._estimation.is_remote else self._ledgers.guess(incoming, head)
-        for _ in range(RACES):
-            known, key, premise = guess or await self._ledgers.find(incoming, head)
+        for attempt in range(RACES):
+            may_guess = attempt == 0 and not self._estimation.is_remote
+            known, key, premise = await self._ledgers.find(
+                situation.incoming, situation.head, may_guess
+            )
             if known.depth == situation.depth:
                 return await self._repeated(situation, known)
             basis = await self._basis(situation, known, key)
@@ -98,7 +99,6 @@ class Decider:
             )
             if await self._ledgers.commit(basis.owner, decided, premise):
                 break
-            guess = None
         return known, decided
 
     async def preview(self, situation: Situation) -> tuple[Conversation, Conversation]:

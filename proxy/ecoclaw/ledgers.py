@@ -37,19 +37,13 @@ class Ledgers:
                 return known
         return Conversation()
 
-    def guess(self, incoming: Incoming, head: Head) -> Place | None:
-        """From memory alone, for a request that is one reply further on than the last."""
-        known, depth = self.remembered(incoming, head), len(incoming.chain.links)
-        if not known.entry.parent or known.unsaved or depth - known.depth > MOST_GUESSED:
-            return None
-        if incoming.replies(known.depth) != 1:
-            return None
-        _, usual = incoming.chain.keys(depth, head.digest, head.variant)
-        return Place(known, usual, Premise(known.key, _keys_after(known, incoming, head)))
-
-    async def find(self, incoming: Incoming, head: Head) -> Place:
+    async def find(self, incoming: Incoming, head: Head, may_guess: bool = False) -> Place:
+        """A guess does not ask the store, and leaves that to `commit`."""
         known, chain = self.remembered(incoming, head), incoming.chain
-        keys = _keys_after(known, incoming, head)
+        keys = list(takewhile(known.key.__ne__, chain.all_keys(head.digest, head.variant)))
+        special, usual = chain.keys(len(chain.links), head.digest, head.variant)
+        if may_guess and _follows(known, incoming):
+            return Place(known, usual, Premise(known.key, keys))
         unsure = {key: value for key, kind, value in known.unsaved if kind == "entry"}
         if known.key and not known.entry.parent:  # see `overwrite`
             unsure[known.key] = records.encode(known.entry)
@@ -58,7 +52,6 @@ class Ledgers:
         if deleted or any(stored.get(key, ours) != ours for key, ours in unsure.items()):
             self._memory.pop(known.key, None)
             return await self.find(incoming, head)
-        special, usual = chain.keys(len(chain.links), head.digest, head.variant)
         for key in filter(stored.__contains__, keys):
             if _fits(records.decode(stored[key], Entry), incoming, head):
                 known = await self._load(key, stored, known, incoming) or known
@@ -109,9 +102,11 @@ class Ledgers:
         return conversation
 
 
-def _keys_after(known: Conversation, incoming: Incoming, head: Head) -> list[bytes]:
-    """Where a better match than `known` would be stored, the best first."""
-    return list(takewhile(known.key.__ne__, incoming.chain.all_keys(head.digest, head.variant)))
+def _follows(known: Conversation, incoming: Incoming) -> bool:
+    """Whether the request is one reply further on than a stored decision that cannot change."""
+    settled = known.entry.parent and not known.unsaved
+    near = len(incoming.chain.links) - known.depth <= MOST_GUESSED
+    return bool(settled) and near and incoming.replies(known.depth) == 1
 
 
 def _fits(entry: Entry, incoming: Incoming, head: Head) -> bool:

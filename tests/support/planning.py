@@ -8,7 +8,7 @@ from dataclasses import replace
 from ecoclaw_estimator import Verdict, local
 from ecoclaw_policies import recall
 from ecoclaw_policies.digests import Turns
-from ecoclaw_policies.ledger import CARDS, Ledger
+from ecoclaw_policies.ledger import Ledger
 from ecoclaw_policies.plan import plan
 from ecoclaw_policies.policy import Occasion, Policy
 from ecoclaw_policies.transcript import RECALL_TOOL, Item, Kind, Transcript
@@ -61,11 +61,6 @@ class Talk:
             results.append(Item(Kind.RESULT, output, id, opaque="".join(image)))
         self.ask(*before, *calls, *results, *after)
 
-    def works(self, steps, topic="billing"):
-        for _ in range(steps):
-            path = f"src/{topic}/part_{self.transcript.steps}.py"
-            self.step(("shell", {"command": f"pytest {path}"}, output(path, 12)))
-
     def pause(self):
         """The provider's cache goes cold."""
         self.occasion = replace(self.occasion, head=self.occasion.head + "'")
@@ -79,10 +74,6 @@ class Talk:
     @property
     def prompt(self):
         return "\n".join(map(self.text, self.ledger.slots))
-
-    @property
-    def cards(self):
-        return [slot.text for slot in self.ledger.slots if slot.form in CARDS]
 
     @property
     def forms(self):

@@ -5,11 +5,9 @@ The upstream is asked only for its list of models, and with no key but `upstream
 
 import asyncio
 import os
-import sqlite3
 import urllib.request
 from collections.abc import Iterator
-from contextlib import aclosing, closing, suppress
-from pathlib import Path
+from contextlib import aclosing, suppress
 from types import SimpleNamespace
 from typing import Literal, NamedTuple, cast
 
@@ -23,7 +21,7 @@ from ecoclaw.agents.proxies import same_server
 from ecoclaw.errors import EcoClawError
 from ecoclaw.handler import messages_base
 from ecoclaw.settings import Settings
-from ecoclaw.store import open_store
+from ecoclaw.store import open_store, sqlite
 from ecoclaw.upstream import Answer, Upstream, is_loopback
 from ecoclaw_policies import embeddings
 
@@ -72,20 +70,9 @@ async def _store(settings: Settings) -> Finding:
             size = await store.size() / 1e6
     except EcoClawError as error:
         return Finding("problem", f"Store: {error}")
-    if not settings.store and not await asyncio.to_thread(_is_whole, Path(store.location)):
-        return Finding(
-            "problem",
-            f"The store {store.location} is damaged."
-            " Stop ecoclaw and move its files aside to start afresh.",
-        )
+    if not settings.store and not await asyncio.to_thread(sqlite.is_whole, store.location):
+        return Finding("problem", f"The store {store.location} is damaged. {sqlite.IF_DAMAGED}")
     return Finding("ok", f"The store {store.location} can be written, and holds {size:,.1f} MB.")
-
-
-def _is_whole(file: Path) -> bool:
-    """SQLite notices a damaged page only when it reads it, and a ping reads few."""
-    with suppress(sqlite3.DatabaseError), closing(sqlite3.connect(file)) as db:
-        return db.execute("PRAGMA quick_check(1)").fetchall() == [("ok",)]
-    return False
 
 
 async def _listener(settings: Settings, found: running.Running | None) -> Finding:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from ecoclaw.accounts import Totals
+from ecoclaw import accounts
 from ecoclaw.cli.flags import with_settings
 from ecoclaw.cli.stats import summary
 from ecoclaw.settings import Settings
@@ -23,10 +23,7 @@ def run(
     from ecoclaw.agents import run as agents
 
     outcome = asyncio.run(agents.run(settings, command))
-    total = {}
-    for name in Totals.__struct_fields__:
-        known = [value for each in outcome.accounts if (value := getattr(each, name)) is not None]
-        total[name] = sum(known)
+    total = accounts.total(outcome.accounts)
     if not total["requests"]:
         ending = f"no request arrived from {command[0]}. {outcome.missed}"
     elif not total["received_tokens"]:

@@ -9,6 +9,6 @@ def openings(transcript: Transcript, first: int) -> tuple[tuple[int, str], ...]:
     """Where each turn from `first` on begins, and how."""
     found = []
     for span in map(transcript.span, range(first, len(transcript.turns))):
-        asked = next(filter(None, (transcript.items[at].request for at in span)), "").strip()
+        asked = transcript.request(span)
         found.append((span.start, asked[:TITLE_CHARACTERS] + "…" * (len(asked) > TITLE_CHARACTERS)))
     return tuple(found)

@@ -6,7 +6,7 @@ import sqlite3
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -17,6 +17,7 @@ from ecoclaw.store.database import LOCK_SECONDS, Lane, Misconfigured, Rows, Stat
 T = TypeVar("T")
 
 FILE = "ecoclaw.db"
+IF_DAMAGED = "Stop ecoclaw and move its files aside to start afresh."
 KEYS_AT_ONCE = 500
 PAGES_AT_ONCE = 2000
 MOST_LOG_BYTES = 2**23  # what the write-ahead log shrinks back to
@@ -91,7 +92,7 @@ class Sqlite:
             return await asyncio.get_running_loop().run_in_executor(self._threads[lane], connected)
         except sqlite3.Error as error:
             damaged = _code(error) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
-            advice = ". Stop ecoclaw and move its files aside to start afresh." if damaged else ""
+            advice = f". {IF_DAMAGED}" if damaged else ""
             raise StoreError(f"cannot use the store {self.location}: {error}{advice}") from None
 
     async def aclose(self) -> None:
@@ -102,6 +103,13 @@ class Sqlite:
         for lane, thread in self._threads.items():
             await asyncio.get_running_loop().run_in_executor(thread, close, lane)
             thread.shutdown()
+
+
+def is_whole(location: str) -> bool:
+    """SQLite notices a damaged page only when it reads it, so this reads them all."""
+    with suppress(sqlite3.DatabaseError), closing(sqlite3.connect(location)) as db:
+        return db.execute("PRAGMA quick_check(1)").fetchall() == [("ok",)]
+    return False
 
 
 def _rows(db: sqlite3.Connection, statement: Statement) -> Rows:
