@@ -1,7 +1,6 @@
 """The `/v1` routes: which protocol reads a path, and where its request goes."""
 
 import codecs
-import re
 
 from aiohttp import web
 from aiohttp.web_protocol import RequestPayloadError
@@ -26,14 +25,12 @@ TENANT = web.RequestKey("tenant", str)
 CHAT, RESPONSES, MESSAGES = Chat(), Responses(), Messages()
 ANTHROPIC = "https://api.anthropic.com"
 
-_ROOT = re.compile(r"/v1|/openai(?:/v1|/deployments/[^/]+)?")  # the second is Azure's
 _REWRITTEN = {"/chat/completions", "/responses", "/responses/compact", "/messages"}
 _COUNTED = {"/responses/input_tokens", "/messages/count_tokens"}
 
 
 def _endpoint(request: web.Request) -> str:
-    """A client that was given a base URL with a final slash may double it."""
-    return _ROOT.sub("", request.path, count=1).replace("//", "/")
+    return urls.split_root(request.path)[1]
 
 
 def protocol_of(request: web.Request) -> Protocol:

@@ -120,7 +120,8 @@ class Upstream:
             yield Answer(answer.status, answer.headers, answer.content_type, chunks)
 
     def _url(self, asked: URL) -> URL:
-        root, path = self.base.raw_path, asked.raw_path.removeprefix("/v1").replace("//", "/")
+        root = self.base.raw_path
+        path = "".join(urls.split_root(asked.raw_path)).removeprefix("/v1")
         if asked.raw_path.startswith("/openai/"):  # an Azure client gives the whole path itself
             root = re.sub(r"(/openai)?(/v1|/deployments/[^/]+)$", "", root, count=1)
         given = self.base.without_query_params(*asked.query).raw_query_string

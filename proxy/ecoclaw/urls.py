@@ -5,6 +5,15 @@ import re
 from yarl import URL
 
 LITELLM = "litellm"  # in the place of a URL: whichever provider the model's name gives
+_ROOT = re.compile(r"/v1|/openai(?:/v1|/deployments/[^/]+)?")  # the second is Azure's
+
+
+def split_root(path: str) -> tuple[str, str]:
+    """A request's path as its API root and the rest. A client that was given a base URL with a
+    final slash may double that one; any later pair may be part of a model's name.
+    """
+    root = match[0] if (match := _ROOT.match(path)) else ""
+    return root, re.sub("^//", "/", path[len(root) :])
 
 
 def base_url(given: str) -> str:

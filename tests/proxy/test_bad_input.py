@@ -145,3 +145,9 @@ async def test_a_doubled_slash_is_served_like_one(rig, agent, upstream):
     await rig.post({**agent.options, "messages": agent.messages}, "//chat/completions")
     assert upstream.last.path == "/v1/chat/completions"
     assert b"ecoclaw_recall" in upstream.last.raw
+
+
+async def test_a_doubled_slash_in_a_models_name_passes_through(rig, upstream):
+    upstream.will(web.Response())
+    await rig.post(b"", "/models//srv/llama", method="GET")
+    assert upstream.last.path == "/v1/models//srv/llama"
