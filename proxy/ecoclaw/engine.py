@@ -31,7 +31,7 @@ from ecoclaw.ops.metrics import Metrics
 from ecoclaw.ops.visit import VISIT
 from ecoclaw.prices import Prices
 from ecoclaw.protocols.base import Protocol
-from ecoclaw.rawjson import NotJson, WrongShape
+from ecoclaw.rawjson import HUGE_BYTES, NotJson, WrongShape
 from ecoclaw.settings import Settings
 from ecoclaw.situation import Situation
 from ecoclaw.store import Store, open_store
@@ -40,7 +40,6 @@ from ecoclaw_policies import embeddings, tokens
 
 log = logging.getLogger(__name__)
 
-HUGE_BYTES = 2**21  # even to edit the messages of such a body would hold other streams up
 UNKNOWN_TENANT = "?"  # could be anyone, so nothing is stored or looked up for it
 
 

@@ -7,6 +7,7 @@ function here falls back to the standard library for those.
 
 import json
 import re
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -15,6 +16,8 @@ import orjson
 
 Span = bytes | msgspec.Raw
 
+HUGE_BYTES = 2**21  # one pass over this much holds other streams up
+_PAUSE_SECONDS = 0.005
 _OBJECT = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _ARRAY = msgspec.json.Decoder(list[msgspec.Raw])
 _EXACT = msgspec.json.Decoder(float_hook=msgspec.Raw)
@@ -32,6 +35,7 @@ class WrongShape(ValueError):
 
 def loads(span: Span) -> Any:
     """For reading only: a very large integer comes back as a float."""
+    _give_way(span)
     try:
         return orjson.loads(memoryview(span))
     except orjson.JSONDecodeError:
@@ -64,6 +68,7 @@ def compact(span: Span) -> bytes:
 
 
 def fields(span: Span) -> dict[str, Span]:
+    _give_way(span)
     try:
         return dict(_OBJECT.decode(span))
     except (msgspec.DecodeError, UnicodeError):
@@ -77,6 +82,7 @@ def member(members: Mapping[str, Span], name: str) -> Any:
 
 
 def elements(span: Span) -> list[Span]:
+    _give_way(span)
     try:
         return list(_ARRAY.decode(span))
     except (msgspec.DecodeError, UnicodeError):
@@ -95,6 +101,14 @@ def with_fields(span: Span, **changes: Span | None) -> bytes:
     """The same object with some members replaced, added or, for None, removed."""
     members = fields(span) | changes
     return object_of({name: value for name, value in members.items() if value is not None})
+
+
+def _give_way(span: Span) -> None:
+    """A parser holds the interpreter's lock to its end, and the event loop needs that lock several
+    times to relay one event. Without a pause, it would wait for a whole pass each time.
+    """
+    if len(span) >= HUGE_BYTES:
+        time.sleep(_PAUSE_SECONDS)
 
 
 def _slow_split(span: Span, opening: str) -> Iterator[bytes]:
