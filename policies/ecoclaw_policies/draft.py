@@ -57,7 +57,7 @@ class PromptDraft:
     def tokens(self) -> int:
         return self.facts.fixed_tokens + size(self.slots)
 
-    @property
+    @cached_property
     def limit(self) -> int | None:
         """The most tokens that the prompt may have, by our own count."""
         limits = filter(None, (self.policy.max_prompt_tokens, self.facts.window))
@@ -66,7 +66,7 @@ class PromptDraft:
     def exceeds(self, tokens: int) -> bool:
         return self.limit is not None and tokens > self.limit
 
-    @property
+    @cached_property
     def margin(self) -> float:
         """A factor, from 1 up, by which more stays whole after recent signs of harm."""
         now = self.transcript.steps

@@ -7,7 +7,6 @@ import codecs
 import typing
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, suppress
-from dataclasses import replace
 from typing import NamedTuple
 
 from ecoclaw import overflow
@@ -43,8 +42,14 @@ def envelope_of(headers: Headers, settings: Settings, credential: bytes, upstrea
         raise EcoClawError(f"{MEMORY_HEADER}: {error}") from None
     is_signed = headers.get("authorization", "").startswith("AWS4-")  # over the body too
     bypassed = is_signed or headers.get(BYPASS_HEADER, "0").lower() not in ("0", "false")
-    envelope = Envelope("", credential, upstream, key, caller=Caller.of(headers), bypassed=bypassed)
-    return replace(envelope, on_subscription=is_subscription(headers))
+    return Envelope(
+        credential=credential,
+        upstream=upstream,
+        memory_key=key,
+        caller=Caller.of(headers),
+        bypassed=bypassed,
+        on_subscription=is_subscription(headers),
+    )
 
 
 async def prepare(

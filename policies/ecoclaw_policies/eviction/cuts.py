@@ -6,7 +6,6 @@ from collections import deque
 from collections.abc import Iterator
 from enum import Enum, auto
 from itertools import pairwise
-from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -42,7 +41,7 @@ class Action(Enum):
     FOLD = auto()  # whole turns become their requests, a record and the last answer
 
 
-class Cut(NamedTuple):
+class Cut(Struct, frozen=True):
     start: int  # indexes of slots
     stop: int
     action: Action

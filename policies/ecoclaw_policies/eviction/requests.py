@@ -7,7 +7,8 @@ import re
 from collections.abc import Iterator
 from itertools import groupby
 from operator import attrgetter
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from ecoclaw_policies.draft import PromptDraft
 from ecoclaw_policies.history import harness
@@ -27,7 +28,7 @@ _RULE = re.compile(
 )
 
 
-class _Part(NamedTuple):
+class _Part(Struct, frozen=True):
     rank: int
     turn: int
     number: int
@@ -89,7 +90,7 @@ def _ranked(draft: PromptDraft, asked: dict[int, list[str]], finished: bool) -> 
         long = sum(map(len, parts)) > LONG
         for index in harness.typed(parts) if long else range(len(parts)):
             text = parts[index]
-            if any(each in text or text.strip() in each for each in standing if text.strip()):
+            if standing and _is_among(text, standing):
                 rank = 0
             elif not policy.cards:
                 continue
@@ -103,6 +104,11 @@ def _ranked(draft: PromptDraft, asked: dict[int, list[str]], finished: bool) -> 
                 rank = 4 if _RULE.search(text) or not 1 < index < len(parts) - 2 else 5
             seen.add(text)
             yield _Part(rank, turn, index, text)
+
+
+def _is_among(text: str, instructions: list[str]) -> bool:
+    said = text.strip()
+    return bool(said) and any(each in text or said in each for each in instructions)
 
 
 def _by_speaker(spoken: list[tuple[str, str]], chosen: set[int], unnamed: str) -> str:

@@ -75,7 +75,7 @@ def _joined(cuts: Cuts, chosen: list[Cut]) -> Iterator[Cut]:
         kind = cut.action, cut.action is Action.FOLD and _is_finished(cuts, cut)
         is_record = cut.action is Action.LEAVE and cuts.draft.slots[cut.start].form in RECORDS
         if kind == last_kind and joined[-1].stop == cut.start and cut.action is not Action.AGE:
-            joined[-1] = joined[-1]._replace(stop=cut.stop, saving=joined[-1].saving or cut.saving)
+            joined[-1] = replace(joined[-1], stop=cut.stop, saving=joined[-1].saving or cut.saving)
         elif cut.saving or (uncached and is_record):
             joined.append(cut)
             last_kind, uncached = kind, True

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Collection
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from ecoclaw_policies.draft import PromptDraft
 from ecoclaw_policies.eviction import tasks
@@ -21,7 +22,7 @@ OWN_AGE = 0.2  # how much a call's own age counts, beside its file's idle steps
 HIGHEST_COST = 150  # as `_FileCall.cost` gives it: 1,000 tokens of a file edited 115 steps ago
 
 
-class _FileCall(NamedTuple):
+class _FileCall(Struct, frozen=True):
     at: int
     result: int
     tokens: int  # of both

@@ -1,9 +1,9 @@
 """`Item`: one block of a message, in a form that is the same for every protocol."""
 
-from dataclasses import dataclass
 from enum import StrEnum
 
 import xxhash
+from msgspec import Struct
 from propcache.api import cached_property
 
 from ecoclaw_policies.history import calls, harness
@@ -33,8 +33,7 @@ class Kind(StrEnum):
 FROM_MODEL = frozenset({Kind.PROSE, Kind.REASONING, Kind.CALL})
 
 
-@dataclass(eq=False)
-class Item:
+class Item(Struct, eq=False, dict=True):
     """One block of a message. A call's text is its arguments, as the model wrote them."""
 
     kind: Kind

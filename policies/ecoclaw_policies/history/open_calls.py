@@ -21,7 +21,7 @@ class OpenCalls:
     def __len__(self) -> int:
         return len(self._positions)
 
-    def __copy__(self) -> OpenCalls:
+    def copy(self) -> OpenCalls:
         twin = OpenCalls()
         for call, position in self._positions.items():
             twin.add(call, position)
@@ -52,7 +52,9 @@ class OpenCalls:
 
 def unanswered(items: Iterable[Item]) -> list[Item]:
     """The calls with no result after them. Some providers use an id again in each reply."""
-    waiting = OpenCalls()
+    waiting, items = OpenCalls(), list(items)
+    if Kind.RESULT not in [item.kind for item in items]:
+        return [item for item in items if item.kind is Kind.CALL]
     for position, item in enumerate(items):
         if item.kind is Kind.CALL:
             waiting.add(item, position)

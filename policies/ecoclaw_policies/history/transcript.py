@@ -7,21 +7,21 @@ A **turn** is what the user wrote and all that follows until they write again.
 
 from __future__ import annotations
 
-import copy
+from array import array
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
 from itertools import accumulate, groupby, takewhile
 
 import xxhash
+from msgspec import Struct, field
+from msgspec.structs import astuple, replace
 
 from ecoclaw_policies.history import calls, harness, prose, relayed, roles
 from ecoclaw_policies.history.item import FROM_MODEL, NOT_RUN, Item, Kind
 from ecoclaw_policies.history.open_calls import OpenCalls
 
 
-@dataclass
-class Transcript:
+class Transcript(Struct):
     """Items with their structure, which is worked out once, as each arrives."""
 
     items: list[Item] = field(default_factory=list)
@@ -60,7 +60,8 @@ class Transcript:
     _openings: Counter[str] = field(default_factory=Counter)  # of likely results in prose
     _remarks: set[str] = field(default_factory=set)  # found in those results
     _step_end: int = 0
-    _tokens_before: tuple[int, ...] = (0,)  # each position, as far as `size` has needed them
+    # Before each position, as far as `size` has needed them:
+    _tokens_before: array[int] = field(default_factory=lambda: array("q", [0]))
 
     def __len__(self) -> int:
         return len(self.items)
@@ -107,7 +108,7 @@ class Transcript:
         """The tokens of the items in `span`."""
         if span.stop >= len(sums := self._tokens_before):
             new = (item.tokens for item in self.items[len(sums) - 1 :])
-            sums = self._tokens_before = sums[:-1] + tuple(accumulate(new, initial=sums[-1]))
+            sums = self._tokens_before = sums[:-1] + array("q", accumulate(new, initial=sums[-1]))
         return sums[span.stop] - sums[span.start]
 
     def request(self, span: range) -> str:
@@ -141,7 +142,8 @@ class Transcript:
         return f"e{number:09}" + ("" if stop is None else f"x{stop - start}")
 
     def extended(self, items: Iterable[Item]) -> Transcript:
-        longer = Transcript(**{name: copy.copy(value) for name, value in vars(self).items()})
+        parts = astuple(self)
+        longer = Transcript(*[part.copy() if hasattr(part, "copy") else part for part in parts])
         for is_users, group in groupby(items, lambda item: item.kind is Kind.USER):
             run = list(group)
             if is_users and longer._relays(run):

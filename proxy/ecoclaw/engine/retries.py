@@ -59,7 +59,8 @@ class Retries:
         self._asked, self._decider, self._known_limits = asked, decider, known_limits
         self.before, self.after, self._standing = before, after, after
         self._options = asked.terms.refuses & {Change.STREAM_OPTIONS}
-        self._mends, self._gave_way = MOST_MENDS if treatment.choose(asked).mends else 0, False
+        self._treatment = treatment.choose(asked)
+        self._mends, self._gave_way = MOST_MENDS if self._treatment.mends else 0, False
         self._blame = _Blame([], named=False)
         self._window: int | None = None  # as a refusal has stated it
         self._binds = self._wants_thinking = False  # likewise
@@ -202,19 +203,18 @@ class Retries:
         if decided.entry.terms.as_it_came:
             asks = asks_usage and decided.entry.terms.adopted and not self._options
             return {Change.STREAM_OPTIONS} if asks else set()
-        chosen = treatment.choose(context)
         made = {
             Change.TOOL: decided.shows_recall and not decided.entry.late,
             Change.LATE_TOOL: decided.shows_recall and decided.entry.late,
             Change.DEFERRAL: bool(decided.entry.deferred),
             Change.RESULTS: any(s.form in _ADMITTED and s.text is not None for s in slots),
-            Change.PREFIX: context.settings.stable_prefix and chosen.edits,
+            Change.PREFIX: context.settings.stable_prefix and self._treatment.edits,
             Change.PAST: any(slot.form not in _ADMITTED for slot in slots),
             Change.STREAM_OPTIONS: asks_usage and not self._options,
-            Change.HOUR: caching.of(context, chosen, decided.entry.cache).use.hour
+            Change.HOUR: caching.of(context, self._treatment, decided.entry.cache).use.hour
             and markers.may_hold(context.body),
         }
-        return {each for each in Change if made[each] and each not in decided.entry.terms.refuses}
+        return {each for each, is_made in made.items() if is_made} - decided.entry.terms.refuses
 
 
 def _prompt(decided: Conversation) -> object:

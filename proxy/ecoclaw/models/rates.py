@@ -76,6 +76,8 @@ class OffPeak(NamedTuple):
         return cls(hours, "CN" if hours and entry.get("litellm_provider") == "deepseek" else "")
 
     def covers(self, time: float) -> bool:
+        if not self.hours:
+            return False
         moment = datetime.fromtimestamp(time, UTC)
         if (moment.isoweekday(), moment.hour) in self.hours:
             return True

@@ -1,7 +1,6 @@
 """The handler for the model APIs: picks the protocol and the upstream, and relays the reply."""
 
 from contextlib import suppress
-from dataclasses import replace
 
 from aiohttp import web
 from aiohttp.web_protocol import RequestPayloadError
@@ -101,9 +100,7 @@ class Routes:
             envelope = envelope_of(request.headers, settings, credentials(request), upstream.name)
         except EcoClawError as error:
             raise Refused(400, str(error)) from None
-        return replace(
-            envelope,
-            tenant=request.get(TENANT, ""),
-            replayed=replayed_time(request) if settings.replay_clock else None,
-            may_resend=may_resend(endpoint, upstream, request.headers),
-        )
+        envelope.tenant = request.get(TENANT, "")
+        envelope.replayed = replayed_time(request) if settings.replay_clock else None
+        envelope.may_resend = may_resend(endpoint, upstream, request.headers)
+        return envelope

@@ -30,7 +30,7 @@ _OF_THE_HEAD = frozenset({Change.TOOL, Change.PREFIX})
 _KEPT_ONCE_ACCEPTED = _OF_THE_HEAD | {Change.DEFERRAL, Change.LATE_TOOL}
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Envelope:
     """What is known of a request besides its body."""
 

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from itertools import groupby
 from typing import Any
+
+from msgspec.structs import replace
 
 from ecoclaw.protocols import compaction, content, framing, markers, searches, tools
 from ecoclaw.protocols.base import OURS, Answer, Prompt, PromptMessage, Request
