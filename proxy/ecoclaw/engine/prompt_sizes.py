@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
+from propcache.api import cached_property
 
 from ecoclaw import accounts
 from ecoclaw.accounts import Account, cost
@@ -18,7 +19,7 @@ from ecoclaw.store.records import Hour
 from ecoclaw_policies.ledger import size
 
 
-class PromptSizes(Struct, frozen=True):
+class PromptSizes(Struct, frozen=True, dict=True):
     context: RequestContext
     caching: Caching
     before: Conversation
@@ -42,6 +43,7 @@ class PromptSizes(Struct, frozen=True):
     def _found_warm(self) -> int:
         return 0 if self.before is self.after else self.after.entry.found_warm
 
+    @cached_property
     def received(self) -> Size:
         context, before, after = self.context, self.before, self.after
         head, unchanged = context.head.client_tokens, 0
@@ -60,10 +62,11 @@ class PromptSizes(Struct, frozen=True):
             size, head_expired=self.caching.use.head_expired and not shares_head(context)
         )
 
+    @cached_property
     def sent(self) -> Size:
         context, ledger = self.context, self.after.ledger
         if self._found_warm and self.after.entry.terms.adopted:
-            return self.received()
+            return self.received
         deferral = context.deferral(self.after.entry.deferred)
         fixed = context.fixed_tokens(self.after.shows_recall, self.after.entry.deferred)
         if deferral and self.undeferred:
@@ -79,9 +82,9 @@ class PromptSizes(Struct, frozen=True):
     def billed(self, untouched: bool) -> Size:
         """The size of what was sent: the client's own prompt if `untouched`, or else ours."""
         if not untouched:
-            return self.sent()
+            return self.sent
         expired = self.caching.ours.has_expired(self.pause)
-        return replace(self.received(), expired=expired, lengthened=self._lengthens)
+        return replace(self.received, expired=expired, lengthened=self._lengthens)
 
     @property
     def _lengthens(self) -> bool:
@@ -89,11 +92,11 @@ class PromptSizes(Struct, frozen=True):
 
     def settle(self, account: Account, usages: Sequence[Usage | None], untouched: bool) -> None:
         """Fill in `account`, and note what the usage shows of the upstream."""
-        context, received = self.context, self.received()
+        context, received = self.context, self.received
         billed = self.billed(untouched)
         if not account.observed:
             received = replace(received, shared=lost_share(context, self.after))
-        other = self.sent() if account.observed else received
+        other = self.sent if account.observed else received
         first, *later = (self._with_lifetime(usage, billed) for usage in usages)
         # Of a history that the provider holds, we count only what is new.
         calibration = Calibration() if context.hosted else context.calibration

@@ -216,12 +216,8 @@ class RecallLoop:
         self._rounds, self._resumes = self._rounds + 1, False
         if len(self._usages) == 1 and round.usage and self._after.entry.deferred:
             await self._check_deferral(round.usage)
-        if len(self._usages) == 1 and round.usage and not self._context.hosted:
-            calibration = self._context.calibration
-            calibration.counted(
-                self._sizes.billed(not self._treatment.sends_ours).tokens, round.usage.prompt
-            )
-            await self._sessions.calibrations.keep(calibration, self._owner, self._after)
+        if len(self._usages) == 1 and (round.usage or round.complete) and not self._context.hosted:
+            await self._calibrate(round.usage)
         if round.complete and self._treatment.retries:
             await self._retries.accepted(round)
         if len(self._usages) == 1 and round.complete:
@@ -266,13 +262,20 @@ class RecallLoop:
             self._check(await self._sessions.hosted.keep(self._context, round.shown_id, link))
         return False
 
+    async def _calibrate(self, usage: Usage | None) -> None:
+        calibration = self._context.calibration
+        if usage:
+            ours = self._sizes.billed(not self._treatment.sends_ours).tokens
+            calibration.counted(ours, usage.prompt)
+        await self._sessions.calibrations.keep(calibration, self._owner, self._after)
+
     async def _check_deferral(self, usage: Usage) -> None:
         """Stop deferring, and booking a saving for it, at a gateway that bills for every tool."""
         context, limits = self._context, self._sessions.known_limits
         is_ignored = Change.DEFERRAL in limits.terms(context.target).refuses
         goes_on = self._sizes.before.key or context.request.previous
         opens = self._treatment.sends_ours and not (is_ignored or goes_on)
-        if opens and tool_list.is_deferral_ignored(context, self._sizes.sent(), usage.prompt):
+        if opens and tool_list.is_deferral_ignored(context, self._sizes.sent, usage.prompt):
             is_ignored = True
             await limits.learn(context.target, Change.DEFERRAL)
         self._sizes = replace(self._sizes, undeferred=is_ignored)
@@ -314,7 +317,7 @@ class RecallLoop:
     async def _answer(self, made: list[Made]) -> list[Answer]:
         if self._rounds > RECALL_ROUNDS:
             return await self._answerer.answer(made, None, 0)
-        used = self._sizes.sent().tokens + sum(item.tokens for item in self._hidden_items)
+        used = self._sizes.sent.tokens + sum(item.tokens for item in self._hidden_items)
         used = round(used * self._context.scale)
         if self._context.hosted and (billed := self._usages[-1]):  # we know only what is new
             used = billed.prompt + billed.output

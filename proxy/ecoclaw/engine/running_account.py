@@ -24,7 +24,7 @@ def after(sizes: PromptSizes) -> RunningAccount:
     said = [item for item in new if item.kind in FROM_MODEL]
     output = sum(item.tokens for item in said if not item.is_recall)
     asked = sum(item.tokens for item in said if item.is_recall)
-    received, sent = sizes.received(), sizes.sent()
+    received, sent = sizes.received, sizes.sent
     theirs = replace(price, write=sizes.caching.client.write)
     direct = cost(replace(received.expected(price), output=output), theirs)
     if not received.unchanged:  # another conversation may well have cached the deferred tools

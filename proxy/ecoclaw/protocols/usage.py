@@ -103,7 +103,10 @@ def dropped_reasoning(transformations: Any) -> bool:
 
 
 def _count(body: dict[str, Any], *paths: str) -> int | None:
-    return next((value for path in paths if type(value := _at(body, path)) is int), None)
+    for path in paths:
+        if type(value := _at(body, path)) is int:
+            return value
+    return None
 
 
 def _amount(body: dict[str, Any], path: str) -> float | None:
