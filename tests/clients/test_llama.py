@@ -6,6 +6,7 @@ Set LLAMA_SERVER to a command that, given a port, serves a model with tools on 1
 import asyncio
 import itertools
 import os
+import random
 import shlex
 from asyncio.subprocess import DEVNULL
 from contextlib import suppress
@@ -54,11 +55,16 @@ async def _is_ready(client):
 
 
 def session():
-    """Two tasks. The replies are written here, so that both ways carry the same history."""
+    """Two tasks. The replies are written here, so that both ways carry the same history.
+
+    Call ids look random, as a server's do: only those show that the old date was this session's.
+    """
+    chance = random.Random(0)
     for name, files in (("harbour", 4), ("orchard", 3)):
         yield user(f"New task: read the {name} logs.")
         for number in range(files):
-            yield calls(call := read(f"{name}-{number}.log"))
+            call = read(f"{name}-{number}.log") | {"id": f"call_{chance.randbytes(12).hex()}"}
+            yield calls(call)
             yield result(call, samples.log(6, seed=f"{name}{number}"))
         yield says("I have read them all.")
 
