@@ -14,7 +14,7 @@ from ecoclaw_policies.draft import PromptDraft
 from ecoclaw_policies.eviction import outline, pins
 from ecoclaw_policies.eviction.line_scores import Source
 from ecoclaw_policies.eviction.outline import LEAST_CHANCE, Outliner, Text, excerpt, numbered, texts
-from ecoclaw_policies.eviction.requests import SHORT_REPLY, UNNAMED
+from ecoclaw_policies.eviction.requests import LEFT_OUT, SHORT_REPLY, UNNAMED
 from ecoclaw_policies.history import calls, roles, steps
 from ecoclaw_policies.history.calls import Effect
 from ecoclaw_policies.history.item import Item, Kind
@@ -41,7 +41,9 @@ _REMOVED = re.compile(r"^-(?!-- ).*\n?", re.MULTILINE)
 
 
 class RecordWriter:
-    """Writes one record. For whole turns, `quoted` has the user's words that stay, by turn."""
+    """Writes one record. For whole turns, up to `last_turn`, `quoted` has the user's words that
+    stay, by turn.
+    """
 
     def __init__(
         self,
@@ -49,9 +51,10 @@ class RecordWriter:
         outliner: Outliner,
         finished: bool,
         quoted: dict[int, str] | None = None,
+        last_turn: int = -1,
     ) -> None:
         self._draft, self._transcript, self._outliner = draft, draft.transcript, outliner
-        self._finished, self._quoted = finished, quoted
+        self._finished, self._quoted, self._last_turn = finished, quoted, last_turn
         room = draft.tuning.finished_record if finished else draft.tuning.running_record
         room = min(room, (draft.limit or 10**9) // 8)
         self._room = {False: room, True: room}  # by whether a step's effect lasts
@@ -85,10 +88,12 @@ class RecordWriter:
 
     def dialogue(self, span: range) -> str:
         """A record with no tool output, for turns where no tool result can hold one."""
-        parts = []
-        for turn, words in reversed((self._quoted or {}).items()):
-            reply = self._transcript.reply(turn)
-            parts += [f"[user, request {turn + 1}]\n{words}\n{self._answer(turn, reply)}".rstrip()]
+        transcript, quoted, parts = self._transcript, self._quoted or {}, []
+        for turn in reversed(range(transcript.turn_of[span[0]], transcript.turn_of[span[-1]] + 1)):
+            reply = transcript.reply(turn)
+            if turn in quoted or (reply and self._proposes(turn, transcript.items[reply].text)):
+                asked = f"[user, request {turn + 1}]\n{quoted.get(turn, LEFT_OUT)}"
+                parts += [f"{asked}\n{self._answer(turn, reply)}".rstrip()]
         opening = f"[ecoclaw history: earlier requests and your answers, in order{self._id(span)}]"
         return "\n".join([opening, *parts[::-1], f"[end of history{self._next_speaker(span)}]"])
 
@@ -214,15 +219,12 @@ class RecordWriter:
         searched = any(items[each].searched for each in step)
         cited = searched or any(items[each].cites for each in step)  # and so it came in pieces
         pieces = [items[each].text for each in step if items[each].kind is Kind.PROSE]
-        text, following = "".join(pieces[::-1]) if cited else pieces[0], quoted.get(turn + 1, "")
+        text = "".join(pieces[::-1]) if cited else pieces[0]
         is_last = searched and turn == max(quoted, default=turn)  # others stay as written
-        is_proposal = 0 < len(following) <= SHORT_REPLY and (
-            len(following) < 20 or _PROPOSES.search(text[-PROPOSAL:])
-        )
         rows, who = lines.split(text), items[at].speaker or "You"
         if (is_last or _STRUCTURED.fullmatch(text)) and self._takes_whole(text):
             return f"{who} answered:\n{lines.fenced(text)}"
-        if is_proposal:
+        if self._proposes(turn, text):
             kept = paragraphs.closing(rows, 2 * ANSWER if self._finished else PROPOSAL)
             if not kept and self._takes_whole(text):
                 kept = [*range(len(rows))]
@@ -239,6 +241,15 @@ class RecordWriter:
             return f"{who} answered (at length{handle})."
         self._openings.add(quote)
         return f"{who} answered (in part{handle}):\n{_with_gaps(rows, kept)}"
+
+    def _proposes(self, turn: int, answer: str) -> bool:
+        """Whether the user's next words are in the prompt, and say little without this answer."""
+        transcript, reply = self._transcript, (self._quoted or {}).get(turn + 1, "")
+        if turn == self._last_turn and turn + 1 < len(transcript.turns):
+            reply = transcript.request(transcript.span(turn + 1))
+        if not (0 < len(reply) <= SHORT_REPLY and self._draft.policy.cards):
+            return False
+        return len(reply) < 20 or bool(_PROPOSES.search(answer[-PROPOSAL:]))
 
     def _said(self, at: int) -> list[str]:
         rows = lines.split(self._transcript.items[at].text)

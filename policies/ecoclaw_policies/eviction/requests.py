@@ -18,6 +18,7 @@ LONG = 1_200  # characters: a longer message may hold pasted bulk
 SHORT_REPLY = 80  # characters: this may mean nothing without what it answers
 OUTCOME_TOKENS = 55  # about what a request brings with it
 MISSES = 20  # when so many parts have not fitted, the budget is as good as spent
+LEFT_OUT = "[…]"
 UNNAMED = "(no name)"  # in a group chat, for a message without one
 _SENTENCE = re.compile(r".*?(?:[.!?]\s+|[。\uff01\uff1f]|\Z)", re.DOTALL)
 _RULE = re.compile(
@@ -122,5 +123,6 @@ def _by_speaker(spoken: list[tuple[str, str]], chosen: set[int], unnamed: str) -
 
 def _joined(parts: dict[int, str], chosen: set[int]) -> str:
     runs = groupby(parts, lambda index: index in chosen or not parts[index].strip())
-    texts = ("".join(parts[index] for index in run) if kept else " […] " for kept, run in runs)
+    gap = f" {LEFT_OUT} "
+    texts = ("".join(parts[index] for index in run) if kept else gap for kept, run in runs)
     return "".join(texts).strip()

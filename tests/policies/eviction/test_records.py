@@ -12,6 +12,7 @@ from ecoclaw_policies.eviction.outline import NOTATION, Outliner
 from ecoclaw_policies.eviction.records import RECALLABLE, RecordWriter
 from ecoclaw_policies.history.item import Item, Kind
 from ecoclaw_policies.ledger import RECORDS
+from ecoclaw_policies.text.lines import fenced
 from support.dialogue import HANDLE
 from support.planning import Talk, output, source
 
@@ -133,6 +134,39 @@ def test_a_short_reply_keeps_the_proposal_that_it_answers():
         talk.says("Sigo con src/ledger.")
         talk.user("Sigue con src/ledger.")
     assert chosen in works_on(talk)
+
+
+OPTIONS = "1. Alter the table in place.\n2. Copy its rows to a new one.\n\nWhich shall I do?"
+PROPOSAL = "The schema is old. " * 30 + f"\n\n{OPTIONS}"
+
+
+def test_a_short_reply_that_stays_keeps_the_proposal_of_a_folded_turn_without_calls():
+    talk = started()
+    talk.says(PROPOSAL)
+    talk.user("let's do 2")
+    talk.step(("open_file", {"path": "PLAN.md"}, "- [ ] copy\n- [ ] check\n- [ ] drop\n"))
+    for _ in range(5):
+        works_on(talk, 8)
+        talk.says("I am still at work on src/ledger.")
+        talk.user("Go on with src/ledger.")
+    prompt = works_on(talk)
+    assert "[end of history]\nlet's do 2" in prompt
+    assert fenced(OPTIONS) in prompt
+
+
+def test_a_short_reply_keeps_its_proposal_where_the_request_before_it_has_left():
+    talk = Talk({"has_tools": False, "can_recall": False}, max_prompt_tokens=4_000)
+    talk.user("Let us go through the ledger.")
+    talk.says("Gladly.")
+    talk.user("=".join(map(str, range(270))))  # too long for the budget, and all in one piece
+    talk.says(PROPOSAL)
+    talk.user("let's do 2")
+    for number in range(6):
+        talk.says(output(f"copy{number}", 60))
+        talk.user("Go on with the ledger.")
+    before, found, _ = talk.prompt.partition("[user, request 3]\nlet's do 2")
+    assert found and "1=2=3" not in before
+    assert fenced(OPTIONS) in before
 
 
 def test_only_the_newest_plan_stays_with_its_statuses():
