@@ -2,6 +2,7 @@
 
 import logging
 import stat
+from unittest.mock import AsyncMock
 
 import pytest
 
@@ -103,3 +104,16 @@ async def test_when_the_store_fails_new_messages_follow_the_last_good_prompt(rig
         db.execute("DROP TRIGGER full")
     assert (await rig.total())["fallbacks"] == 2
     assert MARK in await agent.shows(shell("make more"), samples.oversized(3))
+
+
+async def test_a_step_reads_nothing_from_the_store_after_a_reply_with_no_usage(
+    rig, agent, upstream, monkeypatch
+):
+    monkeypatch.setattr(upstream, "_usage", lambda *given: None)
+    await agent.asks("Build it.")
+    await agent.shows(shell("make"), "built")
+    store = rig.proxy.engine.store
+    monkeypatch.setattr(store, "get", get := AsyncMock(wraps=store.get))
+    await agent.shows(shell("make test"), "passed")
+    assert agent.usage is None
+    get.assert_not_called()
