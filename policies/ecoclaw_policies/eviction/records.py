@@ -41,9 +41,7 @@ _REMOVED = re.compile(r"^-(?!-- ).*\n?", re.MULTILINE)
 
 
 class RecordWriter:
-    """Writes one record. For whole turns, up to `last_turn`, `quoted` has the user's words that
-    stay, by turn.
-    """
+    """Writes one record. For whole `turns`, `quoted` has the user's words that stay, by turn."""
 
     def __init__(
         self,
@@ -51,10 +49,10 @@ class RecordWriter:
         outliner: Outliner,
         finished: bool,
         quoted: dict[int, str] | None = None,
-        last_turn: int = -1,
+        turns: range = range(0),
     ) -> None:
         self._draft, self._transcript, self._outliner = draft, draft.transcript, outliner
-        self._finished, self._quoted, self._last_turn = finished, quoted, last_turn
+        self._finished, self._quoted, self._turns = finished, quoted, turns
         room = draft.tuning.finished_record if finished else draft.tuning.running_record
         room = min(room, (draft.limit or 10**9) // 8)
         self._room = {False: room, True: room}  # by whether a step's effect lasts
@@ -89,7 +87,7 @@ class RecordWriter:
     def dialogue(self, span: range) -> str:
         """A record with no tool output, for turns where no tool result can hold one."""
         transcript, quoted, parts = self._transcript, self._quoted or {}, []
-        for turn in reversed(range(transcript.turn_of[span[0]], transcript.turn_of[span[-1]] + 1)):
+        for turn in reversed(self._turns):
             reply = transcript.reply(turn)
             if turn in quoted or (reply and self._proposes(turn, transcript.items[reply].text)):
                 asked = f"[user, request {turn + 1}]\n{quoted.get(turn, LEFT_OUT)}"
@@ -245,7 +243,7 @@ class RecordWriter:
     def _proposes(self, turn: int, answer: str) -> bool:
         """Whether the user's next words are in the prompt, and say little without this answer."""
         transcript, reply = self._transcript, (self._quoted or {}).get(turn + 1, "")
-        if turn == self._last_turn and turn + 1 < len(transcript.turns):
+        if turn + 1 == self._turns.stop < len(transcript.turns):
             reply = transcript.request(transcript.span(turn + 1))
         if not (0 < len(reply) <= SHORT_REPLY and self._draft.policy.cards):
             return False

@@ -118,7 +118,7 @@ def _folded(
     turns = range(turn_of[slots[0].at], turn_of[span_of(slots)[-1]] + 1)
     span = range(transcript.span(turns[0]).start, transcript.span(turns[-1]).stop)
     quoted = requests.quoted(draft, turns, finished)
-    writer = RecordWriter(draft, outliner, finished, quoted, turns[-1])
+    writer = RecordWriter(draft, outliner, finished, quoted, turns)
     reason = "a finished task" if finished else "old turns of a running task"
     own = [
         slot for slot in slots if slot.form not in STAND_INS and items[slot.at].kind not in _AROUND

@@ -52,9 +52,7 @@ class OpenCalls:
 
 def unanswered(items: Iterable[Item]) -> list[Item]:
     """The calls with no result after them. Some providers use an id again in each reply."""
-    waiting, items = OpenCalls(), list(items)
-    if Kind.RESULT not in [item.kind for item in items]:
-        return [item for item in items if item.kind is Kind.CALL]
+    waiting = OpenCalls()
     for position, item in enumerate(items):
         if item.kind is Kind.CALL:
             waiting.add(item, position)

@@ -60,7 +60,7 @@ class Transcript(Struct):
     _openings: Counter[str] = field(default_factory=Counter)  # of likely results in prose
     _remarks: set[str] = field(default_factory=set)  # found in those results
     _step_end: int = 0
-    # Before each position, as far as `size` has needed them:
+    # Before each position, as far as `size` has needed them. Shared, so never changed in place:
     _tokens_before: array[int] = field(default_factory=lambda: array("q", [0]))
 
     def __len__(self) -> int:

@@ -15,7 +15,6 @@ from ecoclaw_policies.history.transcript import Transcript
 from ecoclaw_policies.ledger import OLD_CARDS, STAND_INS, Form, Ledger, Slot
 
 ID_LENGTH = 9  # Mistral takes no other call id than so many letters and digits
-_AT, _FORM = attrgetter("at"), attrgetter("form")
 _LODGERS = frozenset({Form.RECORD_AFTER, Form.RECORD_BEFORE})
 
 
@@ -34,8 +33,7 @@ def render(
     message_of: Sequence[Message],
 ) -> list[PromptMessage]:
     rendered, anchors, passed = list[PromptMessage](), _anchors(ledger), 0
-    housed, items = _housed(transcript, ledger.slots), transcript.items
-    changed = {s.at for s in housed if s.text is not None or s.note or s.excerpts or s.bare}
+    housed = _housed(transcript, ledger.slots)
     for message, group in groupby(
         housed, lambda s: None if s.form in STAND_INS else message_of[s.at]
     ):
@@ -45,8 +43,9 @@ def render(
         else:
             source = message.source
             source, raw = (source, history[source]) if isinstance(source, int) else (OURS, source)
-            rendered.append(shown := PromptMessage(raw, source, items[message.start].kind_as_read))
-            if len(slots) != message.count or not changed.isdisjoint(map(_AT, slots)):
+            kind = transcript.items[message.start].kind_as_read
+            rendered.append(shown := PromptMessage(raw, source, kind))
+            if len(slots) != message.count or any(s.bare or not _as_written(s) for s in slots):
                 shown.span = _edited(protocol, transcript, message, raw, slots)
                 shown.is_cut = any(map(is_cut, slots))
         passed += len(slots)
@@ -72,7 +71,7 @@ def _anchors(ledger: Ledger) -> list[int]:
 
 def _housed(transcript: Transcript, slots: Sequence[Slot]) -> Sequence[Slot]:
     """The slots, with each record that has no message of its own merged into a neighbour."""
-    if _LODGERS.isdisjoint(map(_FORM, slots)):
+    if _LODGERS.isdisjoint(map(attrgetter("form"), slots)):
         return slots
     housed = list(slots)
 
